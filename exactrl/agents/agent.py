@@ -21,7 +21,7 @@ from exactrl.agents.mistakes import refuse_mistakes
 from exactrl.agents.policies import Policy, sample
 from exactrl.arrays import Bools, Floats
 from exactrl.envs.dynamics import NO_LIMIT
-from exactrl.envs.noise import side_generator
+from exactrl.envs.uniforms import side_generator
 from exactrl.rollouts import Collector, LearningPath, Problem, Stack
 from exactrl.rollouts.loop import Actor
 from exactrl.rollouts.masks import read_masks

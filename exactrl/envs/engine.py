@@ -13,9 +13,9 @@ from exactrl import checks
 from exactrl.arrays import Bools, Floats, Ints
 from exactrl.envs.dynamics import NO_LIMIT, Dynamics, Episode
 from exactrl.envs.env import MDPEnv
-from exactrl.envs.noise import read_seed
+from exactrl.envs.pcg64 import STREAM, fill, fresh_streams, stream_of
 from exactrl.envs.starts import START_UNIFORMS, RandomStarts, starts_generator
-from exactrl.envs.streams import STREAM, fill, fresh_streams, stream_of
+from exactrl.envs.uniforms import read_seed
 from exactrl.jit import Compiled, helper
 
 _Results: TypeAlias = tuple[Ints, Floats, Bools, Bools]

@@ -12,8 +12,8 @@ from gymnasium.error import ResetNeeded
 from exactrl import checks
 from exactrl.arrays import Bools, Ints
 from exactrl.envs.dynamics import Dynamics, Episode
-from exactrl.envs.noise import Uniforms, read_seed
 from exactrl.envs.own_observations import observer_for
+from exactrl.envs.uniforms import Uniforms, read_seed
 from exactrl.mdp import MDP
 from exactrl.mdp.sampling import BernoulliSampler, Sampler, for_python
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from exactrl import checks
 from exactrl.arrays import Bools, Ints, frozen
-from exactrl.envs.coding import Coding
+from exactrl.envs.flattening import Coding
 from exactrl.envs.observations import Observer
 from exactrl.mdp import MDP
 from exactrl.mdp.observed import Observed

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.arrays import Floats, Ints, frozen
-from exactrl.envs.noise import side_generator
+from exactrl.envs.uniforms import side_generator
 from exactrl.jit import helper
 from exactrl.mdp import MDP
 

@@ -11,7 +11,7 @@ from exactrl import checks
 from exactrl.arrays import Bools, Floats, Ints
 from exactrl.envs.engine import Engine
 from exactrl.envs.env import start_state
-from exactrl.envs.noise import read_seed
+from exactrl.envs.uniforms import read_seed
 
 
 class MDPVectorEnv(VectorEnv[Any, Any, Any]):

@@ -8,8 +8,8 @@ import numpy as np
 
 from exactrl.arrays import frozen
 from exactrl.envs.dynamics import NO_LIMIT, executed_action
-from exactrl.envs.noise import Uniforms
 from exactrl.envs.starts import START_UNIFORMS, RandomStarts
+from exactrl.envs.uniforms import Uniforms
 from exactrl.jit import helper
 from exactrl.rollouts.episode_records import EpisodeRecords
 from exactrl.rollouts.stack import Stack

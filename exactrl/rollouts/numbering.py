@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from exactrl import checks
 from exactrl.arrays import Ints
-from exactrl.envs.coding import Coding
+from exactrl.envs.flattening import Coding
 from exactrl.envs.observations import Observer
 from exactrl.envs.own_observations import OwnObserver
 

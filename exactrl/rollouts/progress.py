@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from exactrl.envs.dynamics import NO_LIMIT
-from exactrl.envs.noise import Uniforms, side_generator
+from exactrl.envs.uniforms import Uniforms, side_generator
 from exactrl.rollouts.copies import unbegun
 
 UNDRAWN = -1

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from exactrl.envs.env import MDPEnv
-from exactrl.envs.noise import Uniforms
+from exactrl.envs.uniforms import Uniforms
 from exactrl.rollouts.episode_records import is_recorder
 from exactrl.rollouts.masks import mask_giver
 from exactrl.wrappers import RandomStart, RecordRegret, ResetAnywhere

@@ -9,7 +9,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.arrays import Bools
-from exactrl.envs.noise import side_generator
+from exactrl.envs.uniforms import side_generator
 from exactrl.jit import callback, write_back
 from exactrl.rollouts.copies import further_copies
 from exactrl.rollouts.masks import current_mask, has_model_masks, mask_giver

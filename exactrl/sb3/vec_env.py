@@ -13,7 +13,7 @@ from exactrl import checks
 from exactrl.arrays import Bools
 from exactrl.envs.engine import Engine
 from exactrl.envs.env import start_state
-from exactrl.envs.noise import read_seed
+from exactrl.envs.uniforms import read_seed
 from exactrl.envs.vector import MDPVectorEnv
 from exactrl.wrappers import model_of
 

@@ -6,8 +6,8 @@ import gymnasium as gym
 
 from exactrl import checks
 from exactrl.envs.env import start_state
-from exactrl.envs.noise import Uniforms, read_seed
 from exactrl.envs.starts import DEFAULT_PROBABILITY, START_UNIFORMS, RandomStarts, starts_generator
+from exactrl.envs.uniforms import Uniforms, read_seed
 from exactrl.wrappers.model import ModelWrapper, base_env, wrappers_of
 from exactrl.wrappers.regret import RecordRegret
 

@@ -15,8 +15,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy import stats
 
 from exactrl import MDP, evaluate, model_of, solve
-from exactrl.envs.noise import Uniforms
 from exactrl.envs.registry import IDS
+from exactrl.envs.uniforms import Uniforms
 from tests import support
 
 LAKE = MDP.from_gymnasium(gym.make("FrozenLake-v1"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from exactrl import checks
-from exactrl.envs.families.drawing import instance_generator
+from exactrl.envs.families.random_parts import instance_generator
 from exactrl.mdp import MDP
 from exactrl.mdp.entries import require_few_enough
 

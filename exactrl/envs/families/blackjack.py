@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium.spaces import Discrete, Tuple
 
 from exactrl import checks
-from exactrl.envs.families.drawing import instance_generator
+from exactrl.envs.families.random_parts import instance_generator
 from exactrl.mdp import MDP
 
 _CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}  # an ace is 1

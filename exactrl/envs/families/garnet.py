@@ -1,7 +1,7 @@
 """Garnets: random sparse MDPs."""
 
 from exactrl import checks
-from exactrl.envs.families.drawing import instance_generator, random_entries
+from exactrl.envs.families.random_parts import instance_generator, random_entries
 from exactrl.mdp import MDP
 from exactrl.mdp.entries import require_few_enough
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.arrays import Floats, Ints
-from exactrl.envs.families.drawing import GRID, instance_generator, peaked_distributions, random_entries
+from exactrl.envs.families.random_parts import GRID, instance_generator, peaked_distributions, random_entries
 from exactrl.mdp import MDP
 from exactrl.mdp.entries import require_few_enough
 from exactrl.mdp.readers.factors import mix_in, read_low_rank

@@ -3,7 +3,7 @@
 import numpy as np
 
 from exactrl import checks
-from exactrl.envs.families.drawing import instance_generator
+from exactrl.envs.families.random_parts import instance_generator
 from exactrl.mdp import MDP
 from exactrl.mdp.entries import Entries, require_few_enough
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.arrays import Floats, Ints
-from exactrl.envs.families.drawing import instance_generator, peaked_distributions
+from exactrl.envs.families.random_parts import instance_generator, peaked_distributions
 from exactrl.mdp import MDP
 
 # Factor j plays role `j mod 3`. Each role has the least of its rewards, and of its chances of leading to a rich state.

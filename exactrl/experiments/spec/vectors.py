@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from exactrl.envs.noise import side_generator
+from exactrl.envs.uniforms import side_generator
 
 MAX_COPIES = 4096
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from exactrl.agents import AGENTS, Agent
 from exactrl.envs.dynamics import NO_LIMIT
-from exactrl.envs.noise import side_generator
+from exactrl.envs.uniforms import side_generator
 from exactrl.experiments.run.training.measuring import Measurements, Outcome
 from exactrl.experiments.run.training.patching import intercepted
 from exactrl.experiments.run.training.policy_regret import SEVERAL_COPIES, UNPRICED, UNSTEADY, PolicyRegret
