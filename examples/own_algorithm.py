@@ -17,7 +17,7 @@ class MyQ:
     """Epsilon-greedy Q-learning from optimistic values."""
 
     def __init__(self, problem, lr=0.1, epsilon=0.05, initial_value=10.0):
-        self.q = np.full((problem.n_states, problem.n_actions), initial_value)
+        self.q = np.full((problem.n_states, problem.n_actions), initial_value, dtype=float)
         self.lr, self.epsilon, self.gamma = lr, epsilon, problem.gamma
 
     def policy(self, state, out):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from exactrl import checks, storage
 from exactrl.agents import saving
-from exactrl.agents.arguments import Traits, completed
+from exactrl.agents.arguments import Traits, as_keywords, completed
 from exactrl.agents.migration import from_version_1
 from exactrl.agents.mistakes import refuse_mistakes
 from exactrl.agents.policies import Policy, sample
@@ -293,6 +293,12 @@ class Agent:
         agent._progress.restore(content["progress"])
         agent._predictions.bit_generator.state = content["predictions"]
         return agent
+
+    def __repr__(self) -> str:
+        given = as_keywords(type(self), self._settings | {"seed": self._progress.seed, "compiled": self._compiled})
+        env = None if self.env is None else self.env.unwrapped
+        place = "without an env" if env is None else f"on {env.spec.id if env.spec else type(env).__name__}"
+        return f"{type(self).__name__}({given}) {place}, after {self.num_timesteps:,} steps"
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(self.algorithm, name):

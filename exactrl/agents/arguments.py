@@ -1,6 +1,7 @@
 """The options of an algorithm, and the arguments of its agent."""
 
 import inspect
+import reprlib
 from typing import Any, NamedTuple
 
 from exactrl import checks
@@ -51,6 +52,13 @@ def completed(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
     if not takes_any and (unknown := sorted(settings.keys() - named.keys())):
         raise TypeError(f"{kind.__name__} has no argument {unknown[0]!r}: {checks.suggestion(unknown[0], parameters)}")
     return {name: it.default for name, it in named.items() if it.default is not it.empty} | settings
+
+
+def as_keywords(kind: Any, arguments: dict[str, Any]) -> str:
+    """Those that are not at their defaults, as they would be typed, with long values cut short."""
+    defaults = {name: reprlib.repr(it.default) for name, it in inspect.signature(kind).parameters.items()}
+    texts = {name: " ".join(reprlib.repr(value).split()) for name, value in arguments.items()}
+    return ", ".join(f"{name}={text}" for name, text in texts.items() if text != defaults.get(name))
 
 
 def _refuse_overrides(kind: Any, decorated: Any) -> None:

@@ -79,6 +79,9 @@ class Features:
         checks.size("the table of features", len(dense) * self.dim)
         return frozen(Observer(dense, hot, self.dim).observe(np.arange(len(dense))).astype(np.float64))
 
+    def __repr__(self) -> str:
+        return f"Features(dim={self.dim})"
+
     def _row(self, state: int) -> int:
         return state % len(self._dense) if self._by_step else state
 
@@ -178,6 +181,9 @@ class PairFeatures:
             return np.broadcast_to(table[:, None], (len(table), self.n_blocks, self.block_dim))
         dense = self._features.parts()[0]
         return frozen(dense.reshape(len(dense), -1, self.block_dim).astype(np.float64))
+
+    def __repr__(self) -> str:
+        return f"PairFeatures(n_blocks={self.n_blocks}, block_dim={self.block_dim}, given={self.given})"
 
     def _entry(self, state: int, action: int, index: int) -> float:
         return np.float64(self._features._dense[self._features._row(state), action * self.block_dim + index])

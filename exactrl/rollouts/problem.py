@@ -49,6 +49,9 @@ class Levels:
         """The states in which an action may be taken."""
         return frozen(np.flatnonzero(~self.terminal))
 
+    def __repr__(self) -> str:
+        return f"Levels(horizon={self.of_state[-1]}, width={self.width}, homogeneous={self.homogeneous})"
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
@@ -101,6 +104,12 @@ class Problem:
         if not self.masked:
             return self.n_actions
         return int(self.available.sum(axis=1)[... if self.levels is None else self.levels.live_states].max())
+
+    def __repr__(self) -> str:
+        always = ("n_states", "n_actions", "gamma", "reward_range")
+        if_set = ("horizon", "random_start", "resets", "masked", "learns_masks")
+        names = *always, *(name for name in if_set if getattr(self, name))
+        return f"Problem({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
     def content(self) -> dict[str, Any]:
         """What `problem_from` needs, for storage."""

@@ -21,6 +21,10 @@ class Assumption(NamedTuple):
     met: bool
     evidence: str = ""
 
+    def __repr__(self) -> str:
+        evidence = self.evidence and f"; {self.evidence}"
+        return f"Assumption({self.statement}: {'met' if self.met else 'NOT MET'}{evidence})"
+
 
 def actor_critic_assumptions(mdp: MDP, features: ArrayLike | None = None) -> list[Assumption]:
     """Those of Hu, Ji and Telgarsky. `features` are by default the model's, and one-hot if it has none.

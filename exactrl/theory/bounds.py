@@ -31,6 +31,10 @@ class Bound(NamedTuple):
         """Whether the theorem says no more than the trivial bound."""
         return self.value >= self.trivial
 
+    def __repr__(self) -> str:
+        numbers = ", ".join(f"{name}={number:.4g}" for name, number in self._asdict().items())
+        return f"Bound({numbers}, vacuous={self.vacuous})"
+
 
 def actor_critic_bound(mdp: MDP, phases: int, actor_lr: float) -> Bound:
     """Theorem 1.4 of Hu, Ji and Telgarsky: `ln k + 1 / (1 - gamma)^2`.

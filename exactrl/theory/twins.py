@@ -19,6 +19,7 @@ from exactrl.exact.diagnostics.information import log_policy
 from exactrl.jit import kernel
 from exactrl.mdp import MDP
 from exactrl.theory.bounds import require_every_action
+from exactrl.theory.described import Described
 
 Perturbation: TypeAlias = Callable[[Floats], ArrayLike]
 
@@ -42,6 +43,9 @@ class Iterate(NamedTuple):
     logits: Floats
     values: Evaluation
     estimate: Floats
+
+    def __repr__(self) -> str:
+        return f"Iterate(a policy of shape {self.policy.shape}, with the value {self.values.value:.6g})"
 
 
 def actor_critic_twin(
@@ -71,7 +75,8 @@ def actor_critic_twin(
             weights = actor_step(weights, critic, actor_lr)
             yield Iterate(np.exp(logits), logits, values, at_states(critic))
 
-    return phases(np.zeros(mdp.rewards.T.shape if blocks is None else (len(blocks), blocks[0].features.shape[1])))
+    shape = mdp.rewards.T.shape if blocks is None else (len(blocks), blocks[0].features.shape[1])
+    return _twin("the actor-critic", phases(np.zeros(shape)))
 
 
 def direct_pg_twin(
@@ -88,7 +93,7 @@ def direct_pg_twin(
             played, policy = policy, projected_step(policy, gradient, lr, rho)
             yield Iterate(played, log_policy(mdp, played, None), values, gradient)
 
-    return phases(np.full(mdp.rewards.shape, 1 / mdp.n_actions))
+    return _twin("DirectPG", phases(np.full(mdp.rewards.shape, 1 / mdp.n_actions)))
 
 
 def npg_twin(mdp: MDP, lr: float, *, perturb: Perturbation | None = None) -> Iterator[Iterate]:
@@ -105,7 +110,11 @@ def npg_twin(mdp: MDP, lr: float, *, perturb: Perturbation | None = None) -> Ite
             parameters = natural_step(parameters, advantage, lr, horizon)
             yield Iterate(np.exp(logits), logits, values, advantage)
 
-    return phases(np.zeros(mdp.rewards.shape))
+    return _twin("natural policy gradient", phases(np.zeros(mdp.rewards.shape)))
+
+
+def _twin(name: str, phases: Iterator[Iterate]) -> Iterator[Iterate]:
+    return Described(phases, f"the twin of {name}: an endless iterator, with an Iterate for each phase")
 
 
 def _values(mdp: MDP, policy: Floats, perturb: Perturbation | None) -> tuple[Evaluation, Floats]:

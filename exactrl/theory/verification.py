@@ -10,6 +10,7 @@ import numpy as np
 from exactrl import checks
 from exactrl.theory.claims import CLAIMS
 from exactrl.theory.claims.claim import Claim
+from exactrl.theory.described import Described
 
 HOLDS = "holds"
 VACUOUS = "holds but vacuous here"
@@ -50,11 +51,16 @@ class Finding(NamedTuple):
         """Whether the claim failed, or its counterexample did not."""
         return self.verdict in (FAILS, NOT_REPRODUCED)
 
+    def __repr__(self) -> str:
+        detail = self.error or f"worst ratio {self.worst_ratio:.3g} in {self.trials} trials"
+        return f"Finding({self.paper}, {self.name}: {self.verdict}; {detail})"
+
 
 def verify(seed: int = 0, instances: int = 100) -> Iterator[Finding]:
     """The finding for each claim in turn, from so many `instances` of it, which `seed` picks."""
     seed, instances = checks.integer("seed", seed, 0), checks.integer("instances", instances)
-    return (judge(claim, seed, instances) for claim in CLAIMS)
+    findings = (judge(claim, seed, instances) for claim in CLAIMS)
+    return Described(findings, f"an iterator over {len(CLAIMS)} findings: list() checks them all")
 
 
 def judge(claim: Claim, seed: int, instances: int) -> Finding:
