@@ -47,7 +47,7 @@ def test_a_new_generator_asks_for_entropy_where_the_explorer_listens(monkeypatch
     asked = []
     monkeypatch.setattr(random, "_urandom", lambda size: asked.append(size) or bytes(size))
     np.random.default_rng()
-    assert asked, "mend exactrl/mdp/readers/exploration/guards.py"
+    assert asked, "mend exactrl/mdp/readers/exploration/draws/guards.py"
 
 
 def test_gymnasiums_time_limit_counts_where_we_look():

@@ -17,7 +17,7 @@ from harness import Row, Timing
 
 import exactrl
 from exactrl.mdp.readers.exploration.explorer import explore
-from exactrl.mdp.readers.exploration.subject import Subject
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.spaces import key_function
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -80,8 +80,8 @@ def rows():
 
 def exploring(name, env, **options):
     """All of `explore`, its checks included, for each call of the env that it makes."""
-    counter, call = itertools.count(), Subject._call
-    with mock.patch.object(Subject, "_call", lambda *arguments: (next(counter), call(*arguments))[1]):
+    counter, call = itertools.count(), Runner._call
+    with mock.patch.object(Runner, "_call", lambda *arguments: (next(counter), call(*arguments))[1]):
         states = len(explore(env, **options).arguments["terminal"])
     calls = next(counter)
     ours, peer = side_by_side(lambda: explore(env, **options) and calls, stepping(env, min(calls, 20_000)))

@@ -12,8 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from exactrl.mdp.readers.exploration.explorer import explore
-from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.verification import Mismatch
+from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
 from exactrl.mdp.wrapping import is_harmless, wrappers_of
 
 _MOST_EXPLORED = 20_000  # entries: exploring checks after each step that the table is unchanged

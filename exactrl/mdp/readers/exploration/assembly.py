@@ -9,18 +9,18 @@ from gymnasium import spaces
 from exactrl.arrays import Floats, Ints
 from exactrl.mdp.entries import Entries
 from exactrl.mdp.observed import Observed
+from exactrl.mdp.readers.exploration.bisimulation import equivalence_classes
 from exactrl.mdp.readers.exploration.endings import with_endings_apart
-from exactrl.mdp.readers.exploration.merging import equivalence_classes
+from exactrl.mdp.readers.exploration.runner import Arrival, Runner
 from exactrl.mdp.readers.exploration.search import Search
-from exactrl.mdp.readers.exploration.snapshots import shown
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.subject import Arrival, Subject
+from exactrl.mdp.readers.exploration.state.snapshots import shown
 
 
-def arguments_of(subject: Subject, starts: Starts, search: Search) -> dict[str, Any]:
+def arguments_of(runner: Runner, starts: Starts, search: Search) -> dict[str, Any]:
     """Equivalent states become one. They are numbered by their observation if that is `Discrete`, else as found."""
-    sights, n_found = subject.sights, len(search.keys)
-    n_actions, terminal = sights.n_actions, np.array(search.terminal, bool)
+    reader, n_found = runner.reader, len(search.keys)
+    n_actions, terminal = reader.n_actions, np.array(search.terminal, bool)
     sources, successors = np.repeat(np.arange(n_found), search.sources()), np.array(search.successors)
     actions, probabilities, rewards = map(np.array, (search.actions, search.probabilities, search.rewards))
     seen, masks = np.array([key[1] for key in search.keys]), [key[2] for key in search.keys]
@@ -30,8 +30,8 @@ def arguments_of(subject: Subject, starts: Starts, search: Search) -> dict[str, 
 
     _, firsts, classes = np.unique(equivalence_classes(looks, found, rewards), return_index=True, return_inverse=True)
     order = np.argsort(firsts)
-    if isinstance(sights.space, spaces.Discrete):
-        order = np.lexsort([firsts, np.array(sights.observations, np.int64)[seen[firsts]]])
+    if isinstance(reader.space, spaces.Discrete):
+        order = np.lexsort([firsts, np.array(reader.observations, np.int64)[seen[firsts]]])
     firsts, number = firsts[order], np.argsort(order)[classes]  # of each class, and of each state found
 
     initial = _distribution(search, search.starts, number)
@@ -46,17 +46,17 @@ def arguments_of(subject: Subject, starts: Starts, search: Search) -> dict[str, 
     merged = Entries(len(firsts), n_actions, rows, number[successors[kept]], probabilities[kept])
     transitions, originals = with_endings_apart(merged, rewards[kept], terminal[firsts])
     firsts = firsts[originals]
-    observed = Observed.of(sights.space, (sights.observations[it] for it in seen[firsts]))
+    observed = Observed.of(reader.space, (reader.observations[it] for it in seen[firsts]))
     arguments = {
         "transitions": transitions,
         "rewards": rewards[kept],
         "initial": np.pad(initial, (0, len(firsts) - len(initial))),
         "terminal": terminal[firsts],
         "terminal_rewards": "ignore",
-        "observations": dataclasses.replace(observed, held=_held(subject, search)),
-        "action_names": range(sights.first_action, sights.first_action + n_actions) if sights.first_action else None,
+        "observations": dataclasses.replace(observed, held=_held(runner, search)),
+        "action_names": range(reader.first_action, reader.first_action + n_actions) if reader.first_action else None,
     }
-    if subject.layers.advises and any(masks):
+    if runner.layers.advises and any(masks):
         advice = b"".join(masks[state] or b"\1" * n_actions for state in firsts)
         arguments["advised"] = np.frombuffer(advice, bool).reshape(-1, n_actions)
     return arguments
@@ -67,8 +67,8 @@ def _distribution(search: Search, starts: list[Arrival], number: Ints) -> Floats
     return np.bincount(states, [start.probability for start in starts], number.max() + 1).astype(np.float64)
 
 
-def _held(subject: Subject, search: Search) -> dict[str, Any]:
-    subject.place(search.starts[0].kept, search.first_held)
-    values = {path: value for path, (_, value) in subject.held.describe().items()}
+def _held(runner: Runner, search: Search) -> dict[str, Any]:
+    runner.place(search.starts[0].kept, search.first_held)
+    values = {path: value for path, (_, value) in runner.held.describe().items()}
     plain = {path: it.item() if issubclass(type(it), np.generic) else it for path, it in values.items()}
     return {path: it if it is None or type(it) in (bool, int, float) else shown(it) for path, it in plain.items()}

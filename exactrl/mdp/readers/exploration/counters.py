@@ -7,37 +7,37 @@ from typing import Any
 import numpy as np
 
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.snapshots import Snapshot
+from exactrl.mdp.readers.exploration.runner import Arrival, Runner
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.subject import Arrival, Subject
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
 _STEPS = 100
 _FAR = 10**9  # steps, which is past any time limit
 _NUMBERS = (int, float, np.integer, np.floating)
 
 
-def step_counters(subject: Subject, starts: Starts) -> tuple[dict[str, float], Arrival]:
+def step_counters(runner: Runner, starts: Starts) -> tuple[dict[str, float], Arrival]:
     """From a short real run: each attribute that changed by the same amount at every step, and a start."""
-    rng, paths = np.random.default_rng(0), [it.path for it in (*subject.kept.attributes, *subject.held.attributes)]
+    rng, paths = np.random.default_rng(0), [it.path for it in (*runner.kept.attributes, *runner.held.attributes)]
     changes: dict[str, set[float]] = {path: set() for path in paths}
-    subject.place(*subject.origin)
+    runner.place(*runner.origin)
     start = arrival = starts.draw(rng)
     for _ in range(_STEPS):
-        actions, before = subject.actions(arrival.key), arrival
-        arrival = subject.play(actions[int(rng.integers(len(actions)))], rng)
+        actions, before = runner.actions(arrival.key), arrival
+        arrival = runner.play(actions[int(rng.integers(len(actions)))], rng)
         for path, old, new in zip(paths, _values(before), _values(arrival), strict=True):
             changes[path].add(float(new) - float(old) if is_number(old) and is_number(new) else 0)
         if arrival.terminated or arrival.truncated:
             arrival = starts.draw(rng)
-    subject.check()
+    runner.check()
     return {path: min(change) for path, change in changes.items() if len(change) == 1 and 0 not in change}, start
 
 
-def episode_counters(subject: Subject, starts: Starts) -> dict[str, float]:
+def episode_counters(runner: Runner, starts: Starts) -> dict[str, float]:
     """Each number in the state that the same reset moves further every time, with its first move."""
-    subject.place(*subject.origin)
+    runner.place(*runner.origin)
     resets = [starts.draw(np.random.default_rng(0)).kept.values for _ in range(3)]
-    numbers = [(it.path, *values) for it, *values in zip(subject.kept.attributes, *resets, strict=True)]
+    numbers = [(it.path, *values) for it, *values in zip(runner.kept.attributes, *resets, strict=True)]
     return {path: b - a for path, a, b, c in numbers if all(map(is_number, (a, b, c))) and (a < b < c or a > b > c)}
 
 
@@ -46,11 +46,11 @@ def is_number(value: object) -> bool:
     return issubclass(type(value), _NUMBERS) and type(value) is not bool
 
 
-def far_ahead(subject: Subject, start: Arrival, path: str, change: float, steps: int = _FAR) -> str | None:
+def far_ahead(runner: Runner, start: Arrival, path: str, change: float, steps: int = _FAR) -> str | None:
     """How a step ends once a counter has run for long: "truncated", "terminated", or None if the episode goes on."""
     try:
-        action = subject.actions(start.key)[0]
-        arrivals = subject.outcomes(_advanced(subject, start, path, change * steps), start.held, action)
+        action = runner.actions(start.key)[0]
+        arrivals = runner.outcomes(_advanced(runner, start, path, change * steps), start.held, action)
     except (ExplorationError, OverflowError):
         return "terminated"
     if all(it.terminated for it in arrivals):
@@ -58,27 +58,27 @@ def far_ahead(subject: Subject, start: Arrival, path: str, change: float, steps:
     return "truncated" if all(it.terminated or it.truncated for it in arrivals) else None
 
 
-def episode_length(subject: Subject, start: Arrival, counters: dict[str, float]) -> float:
+def episode_length(runner: Runner, start: Arrival, counters: dict[str, float]) -> float:
     """About how many steps a time limit or one of the counters allows, which is infinite if none truncates."""
 
     def truncates(steps: int) -> bool:
-        return any(far_ahead(subject, start, path, change, steps) == "truncated" for path, change in counters.items())
+        return any(far_ahead(runner, start, path, change, steps) == "truncated" for path, change in counters.items())
 
     own = bisect.bisect_left(range(_FAR), True, key=truncates) + 1 if truncates(_FAR) else math.inf
-    return min(own, subject.layers.time_limit or math.inf)
+    return min(own, runner.layers.time_limit or math.inf)
 
 
-def is_left_out(subject: Subject, start: Arrival, path: str, change: float) -> bool:
+def is_left_out(runner: Runner, start: Arrival, path: str, change: float) -> bool:
     """Whether the user's `state` seems to take no notice of a counter."""
     try:
-        later = [_advanced(subject, start, path, change * steps) for steps in (0, 1, 2, _FAR)]
-        return len({subject.name_of(kept, start.held) for kept in later}) == 1
+        later = [_advanced(runner, start, path, change * steps) for steps in (0, 1, 2, _FAR)]
+        return len({runner.name_of(kept, start.held) for kept in later}) == 1
     except Exception:  # the user's function may raise anything at a count that no episode reaches
         return False
 
 
-def _advanced(subject: Subject, start: Arrival, path: str, by: float) -> Snapshot:
-    variables = zip(subject.kept.attributes, start.kept.values, strict=True)
+def _advanced(runner: Runner, start: Arrival, path: str, by: float) -> Snapshot:
+    variables = zip(runner.kept.attributes, start.kept.values, strict=True)
     return start.kept._replace(
         values=[value + type(value)(by) if it.path == path else value for it, value in variables]
     )

@@ -9,7 +9,6 @@ import gymnasium as gym
 
 from exactrl import checks
 from exactrl.mdp.readers.exploration.assembly import arguments_of
-from exactrl.mdp.readers.exploration.audit import audited
 from exactrl.mdp.readers.exploration.counters import (
     episode_counters,
     episode_length,
@@ -17,13 +16,13 @@ from exactrl.mdp.readers.exploration.counters import (
     is_left_out,
     step_counters,
 )
-from exactrl.mdp.readers.exploration.guards import StrayDraw
-from exactrl.mdp.readers.exploration.heap import Variable
-from exactrl.mdp.readers.exploration.refusals import ExplorationError
+from exactrl.mdp.readers.exploration.draws.guards import StrayDraw
+from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
+from exactrl.mdp.readers.exploration.runner import NewVariable, Runner, covers
 from exactrl.mdp.readers.exploration.search import Endless, Search
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.subject import NewVariable, Subject, covers
-from exactrl.mdp.readers.exploration.verification import Mismatch
+from exactrl.mdp.readers.exploration.state.reachable import Variable
+from exactrl.mdp.readers.exploration.validation.audit import audited
 
 
 class HeldCounterWarning(UserWarning):
@@ -50,11 +49,11 @@ def explore(
         raise TypeError(f"state must be a function of the env, got {type(state).__name__}")
     try:
         with contextlib.ExitStack() as undo:
-            subject = Subject(env, ignore, state, undo)
-            _require_known(subject)
-            if subject.reads_seed and seeds is None:
+            runner = Runner(env, ignore, state, undo)
+            _require_known(runner)
+            if runner.reads_seed and seeds is None:
                 raise ExplorationError("it reads np_random_seed, so each seed is another env. Pass seeds=[0, ...]")
-            explored, rewards_vary = _persevere(subject, seeds, max_states)
+            explored, rewards_vary = _with_restarts(runner, seeds, max_states)
     except ExplorationError as error:
         error.args = (f"cannot explore {type(env.unwrapped).__name__}: {error}",)
         raise
@@ -65,45 +64,45 @@ def explore(
     return explored
 
 
-def _persevere(subject: Subject, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
+def _with_restarts(runner: Runner, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
     """Begin again whenever a constant turns out to vary, and once more to find the line of a stray draw."""
-    subject.heap.lock_arrays()
+    runner.reachable.lock_arrays()
     while True:
         try:
-            return _attempt(subject, seeds, max_states)
+            return _attempt(runner, seeds, max_states)
         except NewVariable:
             continue
         except (ExplorationError, StrayDraw) as error:
-            if subject.careful or not subject.guards.moved():
+            if runner.careful or not runner.guards.moved():
                 if isinstance(error, StrayDraw):
-                    raise subject.guards.blame(lambda: None) from None
+                    raise runner.guards.blame(lambda: None) from None
                 raise
-            subject.careful = True
-            subject.guards.rewind()
+            runner.careful = True
+            runner.guards.rewind()
 
 
-def _attempt(subject: Subject, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
-    subject.regroup(())
-    subject.profiles = True
-    Starts(subject, seeds).all(*subject.origin)
-    counters, start = step_counters(subject, Starts(subject, seeds))
-    subject.profiles = subject.guards.suspects(subject.heap.code.names)
-    unheld = [path for path in counters if not subject.is_ignored(path)]
-    longest = episode_length(subject, start, {path: counters[path] for path in unheld})
+def _attempt(runner: Runner, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
+    runner.regroup(())
+    runner.profiles = True
+    Starts(runner, seeds).all(*runner.origin)
+    counters, start = step_counters(runner, Starts(runner, seeds))
+    runner.profiles = runner.guards.suspects(runner.reachable.code.names)
+    unheld = [path for path in counters if not runner.is_ignored(path)]
+    longest = episode_length(runner, start, {path: counters[path] for path in unheld})
 
     def search(timers: tuple[str, ...], stops_at_truncation: bool = False) -> tuple[Explored, bool]:
-        subject.regroup(timers)
-        starts = Starts(subject, seeds)
-        found = Search(subject, starts, max_states, longest, stops_at_truncation=stops_at_truncation)
+        runner.regroup(timers)
+        starts = Starts(runner, seeds)
+        found = Search(runner, starts, max_states, longest, stops_at_truncation=stops_at_truncation)
         found.run()
-        verification = audited(subject, starts, found, counters, max_states)
-        limits = [it for it in (verification.longest, subject.layers.time_limit) if it is not None]
-        return Explored(arguments_of(subject, starts, found), min(limits, default=None)), verification.rewards_vary
+        verification = audited(runner, starts, found, counters, max_states)
+        limits = [it for it in (verification.longest, runner.layers.time_limit) if it is not None]
+        return Explored(arguments_of(runner, starts, found), min(limits, default=None)), verification.rewards_vary
 
-    if subject.names:
-        moving = {path: counters[path] for path in unheld} | episode_counters(subject, Starts(subject, seeds))
-        return search(tuple(path for path in moving if is_left_out(subject, start, path, moving[path])))
-    ends = {path: far_ahead(subject, start, path, counters[path]) for path in unheld}
+    if runner.has_state_function:
+        moving = {path: counters[path] for path in unheld} | episode_counters(runner, Starts(runner, seeds))
+        return search(tuple(path for path in moving if is_left_out(runner, start, path, moving[path])))
+    ends = {path: far_ahead(runner, start, path, counters[path]) for path in unheld}
     if not (timers := tuple(path for path, end in ends.items() if end != "terminated")):
         return search(())
     try:  # a counter that only cuts episodes short is a time limit, and is left out if that is proved
@@ -112,7 +111,7 @@ def _attempt(subject: Subject, seeds: Sequence[int] | None, max_states: int) -> 
         remedy = "End the episode with terminated=True at the limit, so that the count stays finite"
         if mismatch.counters:
             remedy = (
-                f"Pass ignore={[*subject.ignore, *timers]} to hold that at its first value, which changes the problem"
+                f"Pass ignore={[*runner.ignore, *timers]} to hold that at its first value, which changes the problem"
             )
         mismatch.args = (f"{', '.join(timers)} counts steps without end. {mismatch}. {remedy}",)
         if "truncated" in ends.values():
@@ -142,13 +141,13 @@ def _read_names(ignore: Any) -> tuple[str, ...]:
     return names
 
 
-def _require_known(subject: Subject) -> None:
+def _require_known(runner: Runner) -> None:
     """Refuse a name in `ignore` that neither the env nor its code has."""
-    owners = [node for node in subject.heap.nodes.values() if node.owner is not None]
+    owners = [node for node in runner.reachable.nodes.values() if node.owner is not None]
     paths = {Variable(node, name).path for node in owners for name in node.target}
-    for name in subject.ignore:
-        if name not in subject.heap.code.names and not any(covers(name, path) for path in paths):
-            known = [it for layer in subject.layers.kept for it in vars(layer) if not it.startswith("_np_random")]
+    for name in runner.ignore:
+        if name not in runner.reachable.code.names and not any(covers(name, path) for path in paths):
+            known = [it for layer in runner.layers.kept for it in vars(layer) if not it.startswith("_np_random")]
             remedy = checks.suggestion(name, known) if known else "name one of its attributes"
             if not name.isidentifier():
                 remedy = "to leave out a part of a dict, or of an object that reset makes, pass a function `state`"

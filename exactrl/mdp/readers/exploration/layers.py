@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from exactrl.mdp.readers.exploration.objects import ABSENT
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
+from exactrl.mdp.readers.exploration.state.kinds import ABSENT
 from exactrl.mdp.readers.toy_text import is_taxi
 from exactrl.mdp.wrapping import is_harmless, time_limit_of, type_name, wrappers_of
 

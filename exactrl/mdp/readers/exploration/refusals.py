@@ -21,6 +21,10 @@ class DrawRefused(ExplorationError):
     """Randomness that cannot be enumerated."""
 
 
+class Mismatch(ExplorationError):
+    """Two states that were merged behave differently."""
+
+
 class Interruption(BaseException):
     """Leaves the env's code at a draw that cannot be enumerated. The env's `except Exception` does not stop it."""
 

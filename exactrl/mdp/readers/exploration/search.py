@@ -7,11 +7,11 @@ import time
 from array import array
 from collections.abc import Hashable
 
-from exactrl.mdp.readers.exploration.growth import Growth
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.snapshots import Snapshot
+from exactrl.mdp.readers.exploration.runner import Arrival, Key, Runner
+from exactrl.mdp.readers.exploration.size_limits import SizeLimits
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.subject import Arrival, Key, Subject
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
 Chances = dict[tuple[int, float], float]  # of each next state and reward. The state is -1 if it is unknown
 
@@ -36,9 +36,9 @@ class Search:
     """
 
     def __init__(
-        self, subject: Subject, starts: Starts, max_states: int, longest: float, *, stops_at_truncation: bool
+        self, runner: Runner, starts: Starts, max_states: int, longest: float, *, stops_at_truncation: bool
     ) -> None:
-        self._subject, self._resets, self._stops = subject, starts, stops_at_truncation
+        self._runner, self._resets, self._stops = runner, starts, stops_at_truncation
         self.numbers: dict[Hashable, int] = {}
         self.keys: list[Key] = []
         self.terminal, self._firsts = array("b"), array("q", [0])
@@ -49,22 +49,22 @@ class Search:
         self.starts = starts.first()
         self.later_starts: list[list[Arrival]] = []
         self.first_held = self.starts[0].held
-        self._growth = Growth(subject, self.first_held, max_states, longest)
-        self.progress = Progress(subject)
+        self._size_limits = SizeLimits(runner, self.first_held, max_states, longest)
+        self.progress = Progress(runner)
 
     def run(self) -> None:
         """Find every state."""
-        subject, numbers, held, pending = self._subject, self.numbers, self.first_held, self._pending
+        runner, numbers, held, pending = self._runner, self.numbers, self.first_held, self._pending
         add_action, add_successor = self.actions.append, self.successors.append
         add_probability, add_reward = self.probabilities.append, self.rewards.append
         for start in self.starts:
             self._number(start)
         while pending:
             if (kept := pending.popleft()) is not None:
-                self._growth.leave(kept, len(self.rewards))
+                self._size_limits.leave(kept, len(self.rewards))
                 self._depth = self.depths[len(self._firsts) - 1] + 1
-                for action in subject.actions(self.keys[len(self._firsts) - 1]):
-                    arrivals = subject.outcomes(kept, held, action)
+                for action in runner.actions(self.keys[len(self._firsts) - 1]):
+                    arrivals = runner.outcomes(kept, held, action)
                     for arrival in arrivals:
                         probability, reward, terminated, truncated, key, _, _ = arrival
                         number = numbers.get(key)
@@ -74,11 +74,11 @@ class Search:
                         add_reward(reward)
                         if truncated and self._stops and not terminated:
                             raise Endless
-                    if subject.layers.limits:
+                    if runner.layers.limits:
                         self._require_timeless(kept, action, arrivals)
                 self.progress.tick("Exploring", len(self._firsts), len(self.keys))
             self._firsts.append(len(self.rewards))
-        subject.check()
+        runner.check()
         if self.later_starts:  # a later episode may reach a state sooner than the first can
             self.depths = array("i", bytes(4 * len(self.keys)))
 
@@ -108,9 +108,9 @@ class Search:
             self.keys.append(arrival.key)
             self.terminal.append(arrival.terminated)
             self._pending.append(None if arrival.terminated else arrival.kept)
-            self._growth.enter(arrival, self._depth)
+            self._size_limits.enter(arrival, self._depth)
             self.depths.append(self._depth)
-            if not arrival.terminated and (self._subject.merges or number < _EXAMPLES):
+            if not arrival.terminated and (self._runner.merges or number < _EXAMPLES):
                 self.examples[number] = arrival.kept
         if (later := self._resets.after(arrival.kept, self.first_held)) is not None:
             self.later_starts.append(later)
@@ -119,7 +119,7 @@ class Search:
         return number
 
     def _require_timeless(self, kept: Snapshot, action: int, arrivals: list[Arrival]) -> None:
-        late = self._subject.outcomes(kept, self.first_held, action, late=True)
+        late = self._runner.outcomes(kept, self.first_held, action, late=True)
         if not agree(self.chances_of(arrivals), self.chances_of(late)):
             raise ExplorationError(
                 "a wrapper acts on the truncation of a TimeLimit inside it, and a time limit is no part of a model. "
@@ -130,8 +130,8 @@ class Search:
 class Progress:
     """Says on standard error how far a long exploration has come, and makes the slow checks now and then."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._ticks, self._next_check = subject, 0, 64
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._ticks, self._next_check = runner, 0, 64
         self._due, self._overwrites = time.monotonic() + _QUIET_SECONDS, sys.stderr is not None and sys.stderr.isatty()
 
     def tick(self, doing: str, done: int, states: int) -> None:
@@ -139,9 +139,9 @@ class Progress:
         self._ticks += 1
         if self._ticks == self._next_check:
             self._next_check *= 4
-            self._subject.check()
+            self._runner.check()
         if time.monotonic() > self._due:
-            line = f"{doing} {self._subject.name}: {done:,} of {states:,} states so far"
+            line = f"{doing} {self._runner.name}: {done:,} of {states:,} states so far"
             print(
                 f"{line}\x1b[K" if self._overwrites else line, end="\r" if self._overwrites else "\n", file=sys.stderr
             )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.guards import StrayDraw
+from exactrl.mdp.readers.exploration.draws.guards import StrayDraw
+from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError
-from exactrl.mdp.readers.exploration.snapshots import Snapshot, is_object
-from exactrl.mdp.readers.exploration.subject import Arrival, Subject
-from exactrl.mdp.readers.exploration.uniform import Unknown
+from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot, is_object
 
 _TRIAL_SEEDS = range(8)
 _MOST_RESETS = 16  # in a row, by which the starts must have come round again
@@ -19,8 +19,8 @@ _SPARE_CALLS, _CALLS_A_VALUE = 10_000, 8  # of reset, to try all its outcomes af
 class Starts:
     """Every outcome of `reset`, or else its outcome for each of `seeds`."""
 
-    def __init__(self, subject: Subject, seeds: Sequence[int] | None) -> None:
-        self._subject, self._seeds, self._trials, self._moves = subject, seeds, 0, 0
+    def __init__(self, runner: Runner, seeds: Sequence[int] | None) -> None:
+        self._runner, self._seeds, self._trials, self._moves = runner, seeds, 0, 0
         self._usual: dict[int, Arrival] = {}
         self._generators: list[bytes] = []  # where the latest seeded reset left them
         self._rng, self._spares_generators = np.random.default_rng(0), False
@@ -38,7 +38,7 @@ class Starts:
             self._spares_generators = not self._moves
             return [start._replace(probability=1 / len(starts)) for start in starts]
         try:
-            return self._subject.outcomes(kept, held, None, whole=True)
+            return self._runner.outcomes(kept, held, None, whole=True)
         except DrawRefused as error:
             raise ExplorationError(f"{error}. Or pass seeds=[0, ...], for the starts that those seeds give") from (
                 error.__cause__
@@ -47,7 +47,7 @@ class Starts:
     def draw(self, rng: np.random.Generator) -> Arrival:
         """Reset the env from where it stands."""
         if self._seeds is None:
-            return self._subject.play(None, rng)
+            return self._runner.play(None, rng)
         return self._seeded(self._seeds[int(rng.integers(len(self._seeds)))])
 
     def after(self, kept: Snapshot, held: Snapshot | None) -> list[Arrival] | None:
@@ -60,7 +60,7 @@ class Starts:
         tokens = list(map(repr, kept.tokens))
         parts = {kept.graph.digest, *enumerate(tokens)}
         heeded = [tokens[place] for place in self._heeded]
-        has_objects = self._subject.kept.count > len(tokens) or any(is_object(kept.tokens[it]) for it in self._heeded)
+        has_objects = self._runner.kept.count > len(tokens) or any(is_object(kept.tokens[it]) for it in self._heeded)
         leftover = (*heeded, kept.graph.digest if has_objects else None)
         is_new = leftover not in self._leftovers and self._calls < _SPARE_CALLS + _CALLS_A_VALUE * len(self._tried)
         if not is_new and parts <= self._tried:
@@ -79,7 +79,7 @@ class Starts:
 
     def first(self) -> list[Arrival]:
         """The starts of the first episode."""
-        starts = self.all(*self._subject.origin)
+        starts = self.all(*self._runner.origin)
         self._known.add(listed(starts))
         return starts
 
@@ -87,7 +87,7 @@ class Starts:
         """The attributes that `reset` reads or leaves, found by giving them a value that cannot be used."""
 
         def forgets(places: Sequence[int]) -> bool:
-            values = [Unknown(self._subject.branches) if at in places else it for at, it in enumerate(kept.values)]
+            values = [Unknown(self._runner.branches) if at in places else it for at, it in enumerate(kept.values)]
             try:
                 return listed(self.all(kept._replace(values=values), held)) == usual
             except ExplorationError:
@@ -97,10 +97,10 @@ class Starts:
         return [] if forgets(places) else [place for place in places if not forgets([place])]
 
     def _trial_differs(self, kept: Snapshot, held: Snapshot | None) -> bool:
-        subject, seeds = self._subject, self._seeds or _TRIAL_SEEDS
+        runner, seeds = self._runner, self._seeds or _TRIAL_SEEDS
         seed, self._trials = seeds[self._trials % len(seeds)], self._trials + 1
         if seed not in self._usual:
-            self._usual[seed] = self._trial(seed, subject.origin[0], held)
+            self._usual[seed] = self._trial(seed, runner.origin[0], held)
         start = self._trial(seed, kept, held)
         if start.key == self._usual[seed].key or start.key in self._unusual:
             return False
@@ -114,8 +114,8 @@ class Starts:
 
     def carried_over(self, one: Arrival, other: Arrival) -> ExplorationError:
         """The refusal of two starts that differ only through what came before."""
-        first, second = (self._subject.describe(it.kept, it.held) for it in (one, other))
-        paths = [path for path in first if first[path][0] != second[path][0] and not self._subject.is_ignored(path)]
+        first, second = (self._runner.describe(it.kept, it.held) for it in (one, other))
+        paths = [path for path in first if first[path][0] != second[path][0] and not self._runner.is_ignored(path)]
         if not paths:
             return ExplorationError("reset does not forget the episodes before, so later ones start with other chances")
         examples = "; ".join(f"{path} is {first[path][1]} in one and {second[path][1]} in another" for path in paths)
@@ -125,35 +125,35 @@ class Starts:
         )
 
     def _trial(self, seed: int, kept: Snapshot, held: Snapshot | None) -> Arrival:
-        self._subject.place(kept, held)
-        return self._subject.play(None, np.random.default_rng(seed)) if self._seeds is None else self._seeded(seed)
+        self._runner.place(kept, held)
+        return self._runner.play(None, np.random.default_rng(seed)) if self._seeds is None else self._seeded(seed)
 
     def _seeded(self, seed: int) -> Arrival:
         """A seeded reset may seed any generator and draw from it. No other call may."""
-        guards = self._subject.guards
+        guards = self._runner.guards
         if self._spares_generators:  # if it ever does not, that is a stray draw like any other
-            return self._subject.play(None, self._rng, seed)
+            return self._runner.play(None, self._rng, seed)
         if guards.moved():
             raise StrayDraw
-        start = self._subject.play(None, self._rng, seed)
+        start = self._runner.play(None, self._rng, seed)
         self._generators = guards.states()
         guards.rewind()
         return start
 
     def _repeatable(self, seed: int, kept: Snapshot, held: Snapshot | None) -> Arrival:
         """The start for a seed, provided that the seed alone decides it."""
-        subject, guards = self._subject, self._subject.guards
+        runner, guards = self._runner, self._runner.guards
         start, ended, rested = self._trial(seed, kept, held), self._generators, guards.states()
         if ended != rested:  # a generator that was not seeded first ends elsewhere if it begins elsewhere
             self._moves += 1
-            subject.place(kept, held)
+            runner.place(kept, held)
             guards.shift()
-            subject.play(None, self._rng, seed)
+            runner.play(None, self._rng, seed)
             again = guards.states()
             guards.rewind()
             if any(rest != one != other for rest, one, other in zip(rested, ended, again, strict=True)):
-                subject.place(kept, held)
-                error = guards.blame(lambda: subject.layers.kept[0].reset(seed=seed))
+                runner.place(kept, held)
+                error = guards.blame(lambda: runner.layers.kept[0].reset(seed=seed))
                 guards.rewind()
                 raise error
         return start

@@ -247,7 +247,7 @@ def test_merging_states_that_pay_differently_is_refused_with_an_example(merging)
 
 @pytest.mark.parametrize("merging", [{"ignore": ["log"]}, {"state": lambda env: np.array([env.x])}])
 def test_a_growing_log_is_named_and_can_be_left_out(merging, monkeypatch):
-    monkeypatch.setattr("exactrl.mdp.readers.exploration.audit.CHECKS_OF_MERGING", 200)
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.validation.audit.CHECKS_OF_MERGING", 200)
     env = Line(lambda env: env.log.append(env.x), on_reset=lambda env: env.log.clear(), log=[])
     with pytest.raises(ValueError, match="log keeps taking new values"):
         MDP.from_gymnasium(env, max_states=300)
@@ -336,7 +336,7 @@ def test_a_log_that_is_left_out_does_not_hide_a_far_key(merging, monkeypatch):
         env.truncated = len(env.log) > 100
         return env.key and env.x == 10
 
-    monkeypatch.setattr("exactrl.mdp.readers.exploration.audit.CHECKS_OF_MERGING", 1000)
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.validation.audit.CHECKS_OF_MERGING", 1000)
     with pytest.raises(ValueError, match=r"merges states.* pays 1 rather than 0 when .*key=True"):
         MDP.from_gymnasium(Line(hook, SIZE, setting(key=False, log=list)), **merging)
 
@@ -349,13 +349,13 @@ def totalling():
 
 
 def test_a_running_total_is_named_once_the_search_outlasts_an_episode(monkeypatch):
-    monkeypatch.setattr("exactrl.mdp.readers.exploration.growth.LEAST_EARLY", 10)
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.size_limits.LEAST_EARLY", 10)
     with pytest.raises(ValueError, match=r" 1\d\d states show only 3 observations.*ignore=\['total'\]"):
         MDP.from_gymnasium(totalling(), max_states=5000)
 
 
 def test_a_count_is_left_out_beside_what_the_user_holds(monkeypatch):
-    monkeypatch.setattr("exactrl.mdp.readers.exploration.audit.CHECKS_OF_MERGING", 200)
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.validation.audit.CHECKS_OF_MERGING", 200)
     mdp = MDP.from_gymnasium(totalling(), 0.5, ignore=["total"], max_states=10)
     assert solve(mdp).value == pytest.approx(0.5) and mdp.held == {"t": 0, "total": 0}
 

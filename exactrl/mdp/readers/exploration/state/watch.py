@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.objects import kind_of, same
+from exactrl.mdp.readers.exploration.state.kinds import kind_of, same
 
 _COLLECTIONS = (dict, list, set, collections.deque)
 _TOBYTES = np.ndarray.tobytes

@@ -13,7 +13,7 @@ from exactrl.mdp.readers.exploration.refusals import ExplorationError
 from exactrl.mdp.spaces import key_function
 
 
-class Sights:
+class ObservationReader:
     """Numbers the observations as they are first seen.
 
     Attributes:

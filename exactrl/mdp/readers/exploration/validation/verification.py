@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.novelty import Novelty
-from exactrl.mdp.readers.exploration.refusals import ExplorationError
+from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
+from exactrl.mdp.readers.exploration.runner import Arrival, Key, Runner
 from exactrl.mdp.readers.exploration.search import Chances, Search, agree
-from exactrl.mdp.readers.exploration.snapshots import Snapshot
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.subject import Arrival, Key, Subject
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
+from exactrl.mdp.readers.exploration.validation.shortlist import Shortlist
 
 _EPISODE = 1000  # steps, where nothing cuts an episode short
-
-
-class Mismatch(ExplorationError):
-    """Two states that were merged behave differently."""
 
 
 class Verification:
@@ -32,9 +28,9 @@ class Verification:
         longest: The most steps that an episode took before the env itself truncated it, or None.
     """
 
-    def __init__(self, subject: Subject, starts: Starts, search: Search, paying: dict[str, float]) -> None:
-        self._subject, self._starts, self._search, self._paying = subject, starts, search, paying
-        self._rng, self._limit = np.random.default_rng(0), subject.layers.time_limit
+    def __init__(self, runner: Runner, starts: Starts, search: Search, paying: dict[str, float]) -> None:
+        self._runner, self._starts, self._search, self._paying = runner, starts, search, paying
+        self._rng, self._limit = np.random.default_rng(0), runner.layers.time_limit
         self.rewards_vary = False
         self.longest: int | None = None
 
@@ -44,14 +40,14 @@ class Verification:
         Once `calls` are spent, as many more go to the states of a new kind alone.
         """
         seen: set[Hashable] = set()
-        novelty, is_all, least = Novelty(self._subject), True, -calls
+        shortlist, is_all, least = Shortlist(self._runner), True, -calls
         pending = collections.deque((start, 0) for start in self._search.starts)
         while pending:
             arrival, depth = pending.popleft()
-            if calls < 0 and not novelty.visit(arrival):
+            if calls < 0 and not shortlist.visit(arrival):
                 is_all = False
                 continue
-            for action in self._subject.actions(arrival.key):
+            for action in self._runner.actions(arrival.key):
                 for it in self.compare(arrival, action, depth):
                     calls -= 1
                     assert it.held is not None
@@ -69,7 +65,7 @@ class Verification:
         while calls > 0:
             arrival = self._search.starts[self._rng.integers(len(self._search.starts))]
             for depth in range(self._limit or calls):
-                actions = self._subject.actions(arrival.key)
+                actions = self._runner.actions(arrival.key)
                 arrivals = [it for action in actions for it in self.compare(arrival, action, depth)]
                 onward, calls = [it for it in arrivals if not (it.terminated or it.truncated)], calls - len(arrivals)
                 if not onward or calls < 0:
@@ -78,10 +74,10 @@ class Verification:
 
     def repeat(self, calls: int) -> None:
         """Take the search's steps again, latest first. State that is out of sight then differs from what it was."""
-        subject, search = self._subject, self._search
+        runner, search = self._runner, self._search
         for state, kept in reversed(search.examples.items()):
-            for action in subject.actions(search.keys[state]) if calls > 0 else ():
-                arrivals = subject.outcomes(kept, search.first_held, action)
+            for action in runner.actions(search.keys[state]) if calls > 0 else ():
+                arrivals = runner.outcomes(kept, search.first_held, action)
                 calls -= len(arrivals)
                 if not agree(search.chances(state, action), search.chances_of(arrivals)):
                     fact = f"action {action} had other outcomes the second time"
@@ -89,36 +85,36 @@ class Verification:
 
     def run(self, steps: int) -> None:
         """Play real episodes, one after another, and check that the model has each of their steps."""
-        subject, search, rng = self._subject, self._search, self._rng
+        runner, search, rng = self._runner, self._search, self._rng
         starts = {it.key for starts in (search.starts, *search.later_starts) for it in starts}
-        subject.place(*subject.origin)
+        runner.place(*runner.origin)
         while steps > 0:
             arrival = self._starts.draw(rng)
             if arrival.key not in starts:
                 raise self._unforeseen("a real reset led to a state that is not among the model's starts", arrival)
             for _ in range(min(self._limit or _EPISODE, steps)):
-                actions, before, steps = subject.actions(arrival.key), arrival, steps - 1
+                actions, before, steps = runner.actions(arrival.key), arrival, steps - 1
                 action = actions[int(rng.random() * len(actions))]
-                arrival, chances = subject.play(action, rng), search.chances(search.numbers[before.key], action)
+                arrival, chances = runner.play(action, rng), search.chances(search.numbers[before.key], action)
                 if (search.numbers.get(arrival.key), arrival.reward) not in chances:
                     self._require_explained(before, action, arrival)
                 if arrival.terminated or arrival.truncated:
                     break
-        subject.check()
+        runner.check()
 
     def _require_explained(self, before: Arrival, action: int, arrival: Arrival) -> None:
         """A real step that the model lacks must be one whose reward differs through a held counter."""
-        outcomes = self.compare(before, action, None) if self._subject.merges else []
+        outcomes = self.compare(before, action, None) if self._runner.merges else []
         if not any((it.key, it.reward) == (arrival.key, arrival.reward) for it in outcomes):
             raise self._unforeseen(f"in a real run, action {action} had an outcome that the model lacks", before)
-        self._subject.place(arrival.kept, arrival.held)
+        self._runner.place(arrival.kept, arrival.held)
 
     def compare(self, arrival: Arrival, action: int, depth: int | None) -> list[Arrival]:
         """The outcomes of an action after `depth` steps, provided that they are the model's."""
-        subject, search = self._subject, self._search
+        runner, search = self._runner, self._search
         assert arrival.held is not None
         expected = modelled = search.chances(search.numbers[arrival.key], action)
-        arrivals = subject.outcomes(arrival.kept, arrival.held, action, whole=True)
+        arrivals = runner.outcomes(arrival.kept, arrival.held, action, whole=True)
         found = search.chances_of(arrivals)
         if all(it.truncated or it.terminated for it in arrivals) and any(it.truncated for it in arrivals):
             # The episode stops here, so only what the agent is shown counts, and not a flag that says so.
@@ -129,7 +125,7 @@ class Verification:
             return arrivals
         only_rewards = agree(_unpaid(expected), _unpaid(found))
         if only_rewards and self._paying and all(self._counts_steps(arrival, it) for it in arrivals):
-            rewound = search.chances_of(subject.outcomes(arrival.kept, self._rewound(arrival.held), action))
+            rewound = search.chances_of(runner.outcomes(arrival.kept, self._rewound(arrival.held), action))
             if agree(modelled, rewound):
                 self.rewards_vary = True
                 return arrivals
@@ -137,7 +133,7 @@ class Verification:
 
     def _counts_steps(self, before: Arrival, after: Arrival) -> bool:
         assert before.held is not None and after.held is not None
-        values = zip(self._subject.held.attributes, before.held.values, after.held.values, strict=True)
+        values = zip(self._runner.held.attributes, before.held.values, after.held.values, strict=True)
         return all(
             isinstance(new, numbers.Real) and new - old == self._paying[it.path]
             for it, old, new in values
@@ -146,13 +142,13 @@ class Verification:
 
     def _rewound(self, held: Snapshot) -> Snapshot:
         assert self._search.first_held is not None
-        values = zip(self._subject.held.attributes, self._search.first_held.values, held.values, strict=True)
+        values = zip(self._runner.held.attributes, self._search.first_held.values, held.values, strict=True)
         return held._replace(values=[first if it.path in self._paying else now for it, first, now in values])
 
     def _mismatch(self, arrival: Arrival, action: int, expected: Chances, found: Chances, paid: bool) -> Mismatch:
-        subject, search = self._subject, self._search
-        here = subject.describe(arrival.kept, arrival.held)
-        there = subject.describe(search.examples.get(search.numbers[arrival.key], arrival.kept), search.first_held)
+        runner, search = self._runner, self._search
+        here = runner.describe(arrival.kept, arrival.held)
+        there = runner.describe(search.examples.get(search.numbers[arrival.key], arrival.kept), search.first_held)
         differing = [path for path in here if here[path][0] != there[path][0]]
         shared = ", ".join(f"{path}={here[path][1]}" for path in here if path not in differing)
         one, other = (
@@ -162,12 +158,12 @@ class Verification:
         if paid:
             effect = f"pays {_rewards(found)} rather than {_rewards(expected)} when {other} replaces {one}"
         where = f"Where {shared}, action" if shared else "Action"
-        error = Mismatch(f"{where} {action + subject.sights.first_action} {effect}")
-        error.counters = tuple(subject.counters) if paid else ()
+        error = Mismatch(f"{where} {action + runner.reader.first_action} {effect}")
+        error.counters = tuple(runner.counters) if paid else ()
         return error
 
     def _unforeseen(self, fact: str, arrival: Arrival) -> ExplorationError:
-        described = self._subject.describe(arrival.kept, arrival.held)
+        described = self._runner.describe(arrival.kept, arrival.held)
         state = ", ".join(f"{path}={text}" for path, (_, text) in described.items())
         return ExplorationError(
             f"{fact}, at {state or 'its only state'}. So it has state or randomness that cannot be seen, or that "

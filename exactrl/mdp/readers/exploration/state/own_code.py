@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from exactrl.mdp.readers.exploration.objects import is_python_class
+from exactrl.mdp.readers.exploration.state.kinds import is_python_class
 
 _TRUSTED = {"gymnasium", "exactrl", "numpy"}  # they keep no state of an env's in a class or a module
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactrl.arrays import Bools
-from exactrl.mdp.readers.exploration.branches import Branches
+from exactrl.mdp.readers.exploration.draws.branches import Branches
 
 # Probabilities that should sum to 1 may fall short by rounding. What they leave over is no outcome.
 _ROUNDING = 1e-14
@@ -96,7 +96,7 @@ class Uniform(Unknown):
         return kind(wanted)
 
 
-class Uniforms(Unknown):
+class UniformArray(Unknown):
     """An array of such numbers."""
 
     __slots__ = ("_draws", "shape")
@@ -109,7 +109,7 @@ class Uniforms(Unknown):
 
     def __getitem__(self, index: Any) -> Any:
         part = self._draws[index]
-        return Uniforms(self._branches, part) if type(part) is np.ndarray else part
+        return UniformArray(self._branches, part) if type(part) is np.ndarray else part
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration import objects
-from exactrl.mdp.readers.exploration.code import OwnCode, imported_by
-from exactrl.mdp.readers.exploration.objects import ABSENT, ATOMS, Content, Unreadable, kind_of, same
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.watch import Watch
+from exactrl.mdp.readers.exploration.state import kinds
+from exactrl.mdp.readers.exploration.state.kinds import ABSENT, ATOMS, Content, Unreadable, kind_of, same
+from exactrl.mdp.readers.exploration.state.own_code import OwnCode, imported_by
+from exactrl.mdp.readers.exploration.state.watch import Watch
 
 _LARGE_ARRAY = 2**14  # bytes: such an array is made read-only, and so need not be compared after each step
 _MANY_ROWS = 256
@@ -60,7 +60,7 @@ class Variable(NamedTuple):
             type.__delattr__(owner, str(self.name))
 
 
-class Heap:
+class Reachable:
     """Starts out taking everything as constant, and checks that after every step.
 
     Args:
@@ -165,7 +165,7 @@ class Heap:
         """Give every object what it held at first, as far as that can be done."""
         for node in self.nodes.values():
             kind = kind_of(type(node.target))
-            if kind is objects.SEALED or same(kind.read(node.target), node.content):
+            if kind is kinds.OPAQUE or same(kind.read(node.target), node.content):
                 continue
             if isinstance(node.owner, type | types.ModuleType):
                 first = node.first()
@@ -185,7 +185,7 @@ class Heap:
         key, kind = id(node.target), kind_of(type(node.target))
         if (key, None) in self.variables or same(kind.read(node.target), node.content):
             return []
-        if kind is objects.SEALED and not self._is_ignored(node.path):
+        if kind is kinds.OPAQUE and not self._is_ignored(node.path):
             raise unreadable(node.target, node.path)
         if node.owner is None:
             return [Variable(node, None)]

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from exactrl.mdp.readers.exploration.uniform import Unknown
+from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 
 Content = tuple[Any, ...]
 
@@ -109,16 +109,16 @@ def _write_cell(cell: Any, content: Content) -> None:
         del cell.cell_contents
 
 
-def _read_sealed(sealed: Any) -> Content:
+def _read_opaque(opaque: Any) -> Content:
     try:
-        return (pickle.dumps(sealed),)
+        return (pickle.dumps(opaque),)
     except Exception as error:
-        raise Unreadable(sealed) from error
+        raise Unreadable(opaque) from error
 
 
-def _write_sealed(sealed: Any, content: Content) -> None:
-    if _read_sealed(sealed) != content:
-        raise Unreadable(sealed)
+def _write_opaque(opaque: Any, content: Content) -> None:
+    if _read_opaque(opaque) != content:
+        raise Unreadable(opaque)
 
 
 def _read_function(function: Any) -> Content:
@@ -129,15 +129,15 @@ def _write_numbers(target: Any, content: Content) -> None:
     target[:] = array.array(target.typecode, content)
 
 
-SEALED = Kind(_read_sealed, _write_sealed, traced=False)  # written in C: a change can be noticed, but not undone
+OPAQUE = Kind(_read_opaque, _write_opaque, traced=False)  # written in C: a change can be noticed, but not undone
 NAMED = Kind(lambda it: (id(it),))  # one of a kind, and for our purposes constant
-SCENERY = Kind(lambda it: ())  # no part of the problem
+IRRELEVANT = Kind(lambda it: ())  # no part of the problem
 _VALUE = Kind(lambda it: (repr(it),))
 _REFERENTS = Kind(lambda it: tuple(gc.get_referents(it)))
 
 _BUILT_IN: dict[type, Kind] = {
-    object: SCENERY,
-    types.SimpleNamespace: SCENERY,
+    object: IRRELEVANT,
+    types.SimpleNamespace: IRRELEVANT,
     tuple: Kind(lambda it: tuple(tuple.__iter__(it))),
     frozenset: Kind(_read_set),
     list: _collection(list, list.extend),
@@ -165,9 +165,9 @@ _BUILT_IN: dict[type, Kind] = {
 }
 _VALUES = (range, slice, np.dtype, decimal.Decimal, pathlib.PurePath, re.Pattern, datetime.date, datetime.timedelta)
 _NAMED = (type, types.ModuleType, types.CodeType, enum.Enum, np.ufunc)
-_SCENERY = (*GENERATORS, EnvSpec, logging.Logger, logging.Handler, types.GenericAlias, types.UnionType)
-_SCENERY_PACKAGES = {"_abc", "_thread", "typing", "dataclasses", "matplotlib", "tkinter", "pyglet", "rich", "tqdm"}
-_SCENERY_TYPES = re.compile(r"pygame\..*(Surface|Clock|Font|Window)|.*(_descriptor|_tuplegetter|NotImplementedType)")
+_IRRELEVANT = (*GENERATORS, EnvSpec, logging.Logger, logging.Handler, types.GenericAlias, types.UnionType)
+_IRRELEVANT_PACKAGES = {"_abc", "_thread", "typing", "dataclasses", "matplotlib", "tkinter", "pyglet", "rich", "tqdm"}
+_IRRELEVANT_TYPES = re.compile(r"pygame\..*(Surface|Clock|Font|Window)|.*(_descriptor|_tuplegetter|NotImplementedType)")
 _NAMED_TYPES = re.compile(r".*(cython_function_or_method|_ArrayFunctionDispatcher)")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
@@ -177,9 +177,13 @@ def _kind_of(cls: type) -> Kind:
     if issubclass(cls, _NAMED) or _NAMED_TYPES.fullmatch(name):
         return NAMED
     if issubclass(cls, threading.local):
-        return SEALED
-    if issubclass(cls, _SCENERY) or name.partition(".")[0] in _SCENERY_PACKAGES or _SCENERY_TYPES.fullmatch(name):
-        return SCENERY
+        return OPAQUE
+    if (
+        issubclass(cls, _IRRELEVANT)
+        or name.partition(".")[0] in _IRRELEVANT_PACKAGES
+        or _IRRELEVANT_TYPES.fullmatch(name)
+    ):
+        return IRRELEVANT
     if issubclass(cls, _VALUES):
         return _VALUE
     if issubclass(cls, Unknown):
@@ -190,7 +194,7 @@ def _kind_of(cls: type) -> Kind:
         return Kind(lambda it: (it.py_func,))
     base = next(base for base in cls.__mro__ if not is_python_class(base))
     if base not in _BUILT_IN:
-        return SEALED
+        return OPAQUE
     if cls is base and cls is not types.SimpleNamespace:
         return _BUILT_IN[base]
     return _instances(cls, _BUILT_IN[base])
@@ -219,7 +223,7 @@ def _instances(cls: type, inherited: Kind) -> Kind:
 
     def read(instance: Any) -> Content:
         own = type(instance), attribute(instance, "__dict__") if has_dict else None
-        if not slots and inherited is SCENERY:
+        if not slots and inherited is IRRELEVANT:
             return own
         return *own, *(slot_of(instance, slot) for slot in slots), *inherited.read(instance)
 

@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.branches import Branches
-from exactrl.mdp.readers.exploration.generator import BranchingGenerator
-from exactrl.mdp.readers.exploration.objects import GENERATORS
+from exactrl.mdp.readers.exploration.draws.branches import Branches
+from exactrl.mdp.readers.exploration.draws.generator import BranchingGenerator
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError, in_library, quoted_line
+from exactrl.mdp.readers.exploration.state.kinds import GENERATORS
 
 _CLOCKS = {
     f"{name}{unit}"
@@ -35,6 +35,7 @@ _ENTROPY = {"urandom", "getrandom"}
 _SUSPECT_NAMES = (_CLOCKS | _DATES | _ENTROPY | {"Random", "seed", "uuid1", "uuid4"}) - {"time", "times", "seed"}
 _SUSPECTS = (time, datetime, random.Random, datetime.datetime, datetime.date)
 _CACHED = type(functools.cache(len))
+_RUNNER = "exactrl.mdp.readers.exploration.runner"
 _ADVICE = "Draw from self.np_random instead"
 
 
@@ -197,7 +198,7 @@ def _source(function: Any) -> str | None:
 
 def _is_aside(frame: types.FrameType | None) -> bool:
     """Whether the call comes from importing a module or from logging, which the env's outcome cannot depend on."""
-    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.subject":
+    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
         if frame.f_globals.get("__name__") in ("logging", "importlib._bootstrap"):
             return True
         frame = frame.f_back

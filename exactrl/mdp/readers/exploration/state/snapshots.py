@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.heap import Heap, Variable, unreadable
-from exactrl.mdp.readers.exploration.objects import ABSENT, ATOMS, NAMED, SCENERY, Content, Unreadable, kind_of
+from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import DrawRefused
-from exactrl.mdp.readers.exploration.uniform import Unknown
-from exactrl.mdp.readers.exploration.watch import Watch
+from exactrl.mdp.readers.exploration.state.kinds import ABSENT, ATOMS, IRRELEVANT, NAMED, Content, Unreadable, kind_of
+from exactrl.mdp.readers.exploration.state.reachable import Reachable, Variable, unreadable
+from exactrl.mdp.readers.exploration.state.watch import Watch
 
 _CANONICAL = 2  # the last version of marshal whose bytes depend on the values alone
 _LONG_TUPLE = 64
@@ -48,10 +48,12 @@ class Snapshot(NamedTuple):
 
 
 class Variables:
-    """Some of the heap's variables. If they are `lenient`, the user has vouched that they play no part."""
+    """Some of an env's variables. If they are `lenient`, the user has vouched that they play no part."""
 
-    def __init__(self, heap: Heap, variables: Sequence[Variable], notice: Callable[[Any], None], lenient: bool) -> None:
-        self._heap, self._notice, self._lenient = heap, notice, lenient
+    def __init__(
+        self, reachable: Reachable, variables: Sequence[Variable], notice: Callable[[Any], None], lenient: bool
+    ) -> None:
+        self._reachable, self._notice, self._lenient = reachable, notice, lenient
         self.attributes = [it for it in variables if it.name is not None]
         self.count = len(variables)
         self._wholes = [it for it in variables if it.name is None]
@@ -122,7 +124,7 @@ class Variables:
         return described | {it.path: (self._walk([], [it]).digest, it.node.target) for it in self._wholes}
 
     def _walk(self, roots: list[Any], wholes: list[Variable]) -> Graph:
-        met = self._heap.met
+        met = self._reachable.met
         numbers: dict[int, int] = {}
         tokens: list[Any] = []
         contents, queue = [], list(roots)
@@ -144,7 +146,7 @@ class Variables:
                 numbers[key] = len(numbers)  # the usual array, made quick
                 contents.append((_refill, it, (it.copy(),)))
                 tokens.append((it.shape, dtype.char, it.tobytes()))
-            elif key in met and not issubclass(cls, np.generic) and kind_of(cls) is not SCENERY:
+            elif key in met and not issubclass(cls, np.generic) and kind_of(cls) is not IRRELEVANT:
                 tokens.append([key, None])
             else:
                 kind = kind_of(cls)
@@ -164,8 +166,8 @@ class Variables:
         cls = type(it)
         kind = kind_of(cls)
         if kind is NAMED or cls is types.FunctionType:
-            self._heap.meet(it)
-        elif kind is SCENERY:
+            self._reachable.meet(it)
+        elif kind is IRRELEVANT:
             self._notice(it)
         elif issubclass(cls, Unknown):
             if self._lenient:
@@ -191,7 +193,7 @@ class Variables:
                 if it is wanted:
                     return variable.path
                 if type(it) not in ATOMS and (kind_of(type(it)).traced or type(it) is np.ndarray):
-                    parts = [part for part in kind_of(type(it)).read(it) if id(part) not in self._heap.met]
+                    parts = [part for part in kind_of(type(it)).read(it) if id(part) not in self._reachable.met]
                     queue += [part for part in parts if id(part) not in seen]
                     seen.update(map(id, parts))
         return "an attribute"

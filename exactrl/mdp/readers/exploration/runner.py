@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from exactrl.mdp.readers.exploration.branches import Branches
-from exactrl.mdp.readers.exploration.generator import BranchingGenerator
-from exactrl.mdp.readers.exploration.guards import Guards, StrayDraw
-from exactrl.mdp.readers.exploration.heap import Heap, Variable
+from exactrl.mdp.readers.exploration.draws.branches import Branches
+from exactrl.mdp.readers.exploration.draws.generator import BranchingGenerator
+from exactrl.mdp.readers.exploration.draws.guards import Guards, StrayDraw
+from exactrl.mdp.readers.exploration.draws.uniform import USED_AS_NUMBER
 from exactrl.mdp.readers.exploration.layers import ELAPSED, Layers
+from exactrl.mdp.readers.exploration.observations import ObservationReader
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError, Interruption, failing_line
-from exactrl.mdp.readers.exploration.sights import Sights
-from exactrl.mdp.readers.exploration.snapshots import Snapshot, Variables, shown
-from exactrl.mdp.readers.exploration.uniform import USED_AS_NUMBER
+from exactrl.mdp.readers.exploration.state.reachable import Reachable, Variable
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot, Variables, shown
 
 _FEW_OUTCOMES, _MANY_OUTCOMES = 8, 64
 _new = tuple.__new__  # a named tuple's own constructor takes twice as long
@@ -52,13 +52,13 @@ class Arrival(NamedTuple):
     held: Snapshot | None
 
 
-class Subject:
+class Runner:
     """Runs the user's own env, in place. Closing `undo` leaves that as it was.
 
     Attributes:
         careful: Whether every call is checked for stray draws, which is slow, but finds the one that makes them.
         reads_seed: Whether the env's own code looks at its seed.
-        names: Whether the user's function says what the state is.
+        has_state_function: Whether the user's function says what the state is.
         holds: Whether any variable is held.
         merges: Whether either is so, in which case states that differ are taken as one.
         profiles: Whether every call is checked for reading the clock, which is also slow.
@@ -73,10 +73,10 @@ class Subject:
     ) -> None:
         self.env, self.ignore, self._state, self.careful, self.profiles = env, tuple(ignore), state, False, True
         self.layers = layers = Layers(env, undo)
-        self.sights, self.name = Sights(env, layers), type(layers.inner).__name__
+        self.reader, self.name = ObservationReader(env, layers), type(layers.inner).__name__
         self._top, self._attributes, self.branches = layers.kept[0], vars(layers.inner), Branches()
         self._generator = BranchingGenerator(self.branches)
-        self._first_action: Any = self.sights.first_action
+        self._first_action: Any = self.reader.first_action
         self.guards, self._seed_of = Guards(self.branches), dict[str, int]()
 
         own = self._attributes.get(_GENERATOR)
@@ -84,22 +84,22 @@ class Subject:
         layers.replace(layers.inner, _SEED, self._attributes.get(_SEED) or 0)
         for limit in layers.limits:
             layers.replace(limit, ELAPSED, 0)
-        self.heap = Heap(layers.kept, self.is_ignored, self.guards.notice)
+        self.reachable = Reachable(layers.kept, self.is_ignored, self.guards.notice)
         if own is not None:  # the env may know its generator by other names too
-            undo.callback(self.heap.substitute, self._generator, own)
-            self.heap.substitute(own, self._generator)
-        undo.callback(self.heap.rewind)
-        undo.callback(self.heap.unlock_arrays, watch=False)
+            undo.callback(self.reachable.substitute, self._generator, own)
+            self.reachable.substitute(own, self._generator)
+        undo.callback(self.reachable.rewind)
+        undo.callback(self.reachable.unlock_arrays, watch=False)
         undo.enter_context(self.guards.standing())
-        if layers.heeded_records and "episode" in self.heap.code.names:
+        if layers.heeded_records and "episode" in self.reachable.code.names:
             raise ExplorationError(
                 "a wrapper may read the statistics of episodes that are kept inside it. Keep them outside"
             )
-        self.reads_seed = not {"np_random_seed", _SEED}.isdisjoint(self.heap.code.names)
-        if ELAPSED in self.heap.code.names:
+        self.reads_seed = not {"np_random_seed", _SEED}.isdisjoint(self.reachable.code.names)
+        if ELAPSED in self.reachable.code.names:
             layers.limits.clear()  # the env's own code reads their counts, which are thus variables like any other
-        if type(layers.inner).step.__module__.startswith("gymnasium.envs.") and "P" not in self.heap.code.names:
-            self.heap.trust("P")  # Gymnasium's own steps only read their table, and it is large
+        if type(layers.inner).step.__module__.startswith("gymnasium.envs.") and "P" not in self.reachable.code.names:
+            self.reachable.trust("P")  # Gymnasium's own steps only read their table, and it is large
         self.regroup(())
 
     def is_ignored(self, path: str) -> bool:
@@ -109,19 +109,19 @@ class Subject:
     def regroup(self, counters: tuple[str, ...]) -> None:
         """Begin again from the env as it was given, holding `ignore` and these `counters`."""
         self.counters = counters
-        self.heap.rewind()
-        self.heap.watch()
+        self.reachable.rewind()
+        self.reachable.watch()
         groups: dict[bool, list[Variable]] = {False: [], True: []}
-        for variable in self.heap.variables.values():
+        for variable in self.reachable.variables.values():
             groups[self.is_ignored(variable.path) or variable.path in self.counters].append(variable)
-        self.kept, self.held = (Variables(self.heap, groups[it], self.guards.notice, it) for it in (False, True))
-        self.holds, self.names = bool(groups[True]), self._state is not None
-        self.merges = self.holds or self.names
+        self.kept, self.held = (Variables(self.reachable, groups[it], self.guards.notice, it) for it in (False, True))
+        self.holds, self.has_state_function = bool(groups[True]), self._state is not None
+        self.merges = self.holds or self.has_state_function
         self.origin = self.kept.capture(), self.held.capture()
 
     def actions(self, key: Key) -> Sequence[int]:
         """Those that can be taken in a state."""
-        return self.sights.allowed(key[2])
+        return self.reader.allowed(key[2])
 
     def place(self, kept: Snapshot, held: Snapshot | None) -> None:
         """Put the env in a state."""
@@ -148,7 +148,7 @@ class Subject:
             tables = len(arrivals) < _FEW_OUTCOMES or len(arrivals) % _MANY_OUTCOMES == 0
             arrivals.append(self._run(action, None, whole, (kept, held), tables))
             if not branches.advance():
-                if not (tables or self.heap.unchanged()) and self.heap.learn():
+                if not (tables or self.reachable.unchanged()) and self.reachable.learn():
                     raise NewVariable
                 return arrivals
 
@@ -167,7 +167,7 @@ class Subject:
         """Make the checks that are too slow for every step."""
         if self.guards.moved():
             raise StrayDraw
-        if self.heap.learn():
+        if self.reachable.learn():
             raise NewVariable
 
     def name_of(self, kept: Snapshot, held: Snapshot | None) -> Hashable:
@@ -199,7 +199,7 @@ class Subject:
             raise self.guards.blame(lambda: self._call(action, seed))
         if self.layers.limits:
             self.layers.wind()
-        if not self.heap.unchanged(exactly=action is None, tables=tables) and self._has_news():
+        if not self.reachable.unchanged(exactly=action is None, tables=tables) and self._has_news():
             raise NewVariable
 
         observation, reward, terminated, truncated, mask, name = result
@@ -215,14 +215,14 @@ class Subject:
             if type(reward) is not int and not math.isfinite(reward := float(reward)):
                 raise ExplorationError(f"its reward is {reward}, which is not finite")
         if terminated:
-            return self.sights.number(observation), reward, True, bool(truncated), None, None
+            return self.reader.number(observation), reward, True, bool(truncated), None, None
         name = None if self._state is None else (_hashable(self._state(self.env)),)
-        return self.sights.number(observation), reward, False, bool(truncated), self.sights.mask(info), name
+        return self.reader.number(observation), reward, False, bool(truncated), self.reader.mask(info), name
 
     def _has_news(self) -> bool:
         if self._attributes.get(_GENERATOR) is not self._generator:
             raise ExplorationError("step replaces its np_random. Seed that only in reset")
-        return self.heap.learn()
+        return self.reachable.learn()
 
     def _take_back_generator(self, seed: int | None) -> None:
         """A seeded reset makes a real generator."""
@@ -235,8 +235,8 @@ class Subject:
             )
         self._attributes[_GENERATOR] = self._generator
         if not self.reads_seed:
-            self._attributes[_SEED] = self.heap.nodes[id(self._attributes)].first()[_SEED]
-        if not self.heap.unchanged(exactly=True) and self.heap.learn():
+            self._attributes[_SEED] = self.reachable.nodes[id(self._attributes)].first()[_SEED]
+        if not self.reachable.unchanged(exactly=True) and self.reachable.learn():
             raise NewVariable
         if not isinstance(made, np.random.Generator):
             raise ExplorationError(
@@ -256,7 +256,7 @@ class Subject:
             return DrawRefused(refusal)
         if isinstance(error, ExplorationError):
             return ExplorationError(str(error))
-        if "read-only" in str(error) and self.heap.unlock_arrays(watch=True):
+        if "read-only" in str(error) and self.reachable.unlock_arrays(watch=True):
             return NewVariable()
         if isinstance(error, AttributeError) and type(error.obj) is int is type(self._first_action):
             self._first_action = np.int64(self._first_action)  # it counts on NumPy's integers, which are slower

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from exactrl.mdp.readers.exploration.branches import MAX_DRAWS, Branches
-from exactrl.mdp.readers.exploration.uniform import Uniform, Uniforms
+from exactrl.mdp.readers.exploration.draws.branches import MAX_DRAWS, Branches
+from exactrl.mdp.readers.exploration.draws.uniform import Uniform, UniformArray
 
 _LARGEST_BINOMIAL = 1000  # beyond it, the coefficients overflow
 
@@ -36,7 +36,7 @@ class Draws:
 
         form = self._numpy.uniform(low, high, size)
         draws = self._each(draw, form, low, high, dtype=object)
-        return Uniforms(self._branches, draws) if type(draws) is np.ndarray else draws
+        return UniformArray(self._branches, draws) if type(draws) is np.ndarray else draws
 
     def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: Any = False

@@ -7,15 +7,15 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from exactrl.mdp.readers.exploration.branches import Branches
 from exactrl.mdp.readers.exploration.counters import is_number
-from exactrl.mdp.readers.exploration.refusals import ExplorationError
+from exactrl.mdp.readers.exploration.draws.branches import Branches
+from exactrl.mdp.readers.exploration.draws.uniform import Unknown
+from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
+from exactrl.mdp.readers.exploration.runner import Arrival, Runner
 from exactrl.mdp.readers.exploration.search import Search
-from exactrl.mdp.readers.exploration.snapshots import Snapshot
 from exactrl.mdp.readers.exploration.starts import Starts, listed
-from exactrl.mdp.readers.exploration.subject import Arrival, Subject
-from exactrl.mdp.readers.exploration.uniform import Unknown
-from exactrl.mdp.readers.exploration.verification import Mismatch, Verification
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
+from exactrl.mdp.readers.exploration.validation.verification import Verification
 
 _SPARE_TRIES, _TRIES_A_PAIR = 10_000, 10  # how many values of the step counters may be tried
 _NEAR_AND_FAR = (1, 2, 3, 10, 10**2, 10**3, 10**4, 10**6, 10**9)  # are added to a number that is not just compared
@@ -63,7 +63,7 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Count, f"__{_name}__", lambda self, other, name=_name: self.compare(getattr(operator, name), other))
 
 
-class Sweep:
+class HeldNumbers:
     """Compares each state and action with the model, at the values of the held numbers. Raises `Mismatch`.
 
     Attributes:
@@ -71,17 +71,17 @@ class Sweep:
         cleared: The step counters that are proved to play no part, with all else that is held at its first value.
     """
 
-    def __init__(self, subject: Subject, starts: Starts, search: Search, verification: Verification) -> None:
+    def __init__(self, runner: Runner, starts: Starts, search: Search, verification: Verification) -> None:
         self._starts, self.is_episodic, self.cleared = starts, True, set[str]()
-        self._subject, self._search, self._verification = subject, search, verification
+        self._runner, self._search, self._verification = runner, search, verification
         assert search.first_held is not None
-        self._first, self._paths = search.first_held, [it.path for it in subject.held.attributes]
+        self._first, self._paths = search.first_held, [it.path for it in runner.held.attributes]
         values = zip(self._paths, self._first.values, strict=True)
         self._numbers = {path: it for path, it in values if is_number(it)}
-        self._limit = subject.layers.time_limit
+        self._limit = runner.layers.time_limit
         self._own_limit: int | None = None
         self._is_proof, self._used_by_reset = True, set[str]()
-        self._tries = _SPARE_TRIES + _TRIES_A_PAIR * len(search.examples) * subject.sights.n_actions
+        self._tries = _SPARE_TRIES + _TRIES_A_PAIR * len(search.examples) * runner.reader.n_actions
 
     def run(self, step_counters: dict[str, float]) -> None:
         """Try each held number alone, and then the `step_counters` together, at every step that an episode has."""
@@ -130,9 +130,9 @@ class Sweep:
     def _find_own_limit(self, rates: dict[str, int]) -> None:
         """The first step at which the env truncates an episode that stands at its start."""
         start = self._search.starts[0]._replace(held=self._first)
-        action = self._subject.actions(start.key)[0]
+        action = self._runner.actions(start.key)[0]
         for tick in itertools.islice(self._ticks(start, action, rates, 0), _SPARE_TRIES // 5):
-            if all(it.truncated for it in self._subject.outcomes(start.kept, self._at(rates, tick), action)):
+            if all(it.truncated for it in self._runner.outcomes(start.kept, self._at(rates, tick), action)):
                 self._limit = self._own_limit = tick + 1
                 return
 
@@ -140,7 +140,7 @@ class Sweep:
         search, self._is_proof = self._search, True
         for state, kept in search.examples.items():
             arrival = Arrival(1.0, 0.0, False, False, search.keys[state], kept, self._first)
-            for action in self._subject.actions(arrival.key):
+            for action in self._runner.actions(arrival.key):
                 if is_time:
                     self._over_time(arrival, action, rates, search.depths[state])
                 else:
@@ -186,7 +186,7 @@ class Sweep:
         """The ticks from this one at which a comparison turns, or None if the numbers are put to another use."""
         turns = set[int]()
         try:
-            arrivals = self._subject.outcomes(arrival.kept, self._counting(rates, tick, turns), action, whole=True)
+            arrivals = self._runner.outcomes(arrival.kept, self._counting(rates, tick, turns), action, whole=True)
         except ExplorationError:
             return None
         self._require_ticked(arrivals, rates, tick)
@@ -203,7 +203,7 @@ class Sweep:
                     self._is_proof &= issubclass(type(value), numbers.Integral) and bool(value == wanted)
 
     def _counting(self, rates: dict[str, int], tick: int, turns: set[int]) -> Snapshot:
-        values, branches = zip(self._paths, self._at(rates, tick).values, strict=True), self._subject.branches
+        values, branches = zip(self._paths, self._at(rates, tick).values, strict=True), self._runner.branches
         counts = [Count(branches, it, rates[path], turns) if path in rates else it for path, it in values]
         return self._first._replace(values=counts)
 

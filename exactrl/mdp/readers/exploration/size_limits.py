@@ -3,8 +3,8 @@
 import numpy as np
 
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.snapshots import Snapshot
-from exactrl.mdp.readers.exploration.subject import Arrival, Subject
+from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
 MAX_BYTES = 2 * 10**9
 
@@ -15,11 +15,11 @@ _LOOK_ALIKES = 20  # and so is one with this many states an observation, once th
 _MORE_PARTS = 2000  # with ten times a start's, how many more objects and values a state may hold
 
 
-class Growth:
+class SizeLimits:
     """Keeps count of the states and their memory, and an even sample of them. `longest` is an episode's steps."""
 
-    def __init__(self, subject: Subject, held: Snapshot | None, max_states: int, longest: float) -> None:
-        self._subject, self._held, self._max_states, self._longest = subject, held, max_states, longest
+    def __init__(self, runner: Runner, held: Snapshot | None, max_states: int, longest: float) -> None:
+        self._runner, self._held, self._max_states, self._longest = runner, held, max_states, longest
         self._states = self._bytes = self._most_parts = 0
         self._sample: list[Snapshot] = []
         self._stride, self._early = 1, max(max_states // _EARLY, LEAST_EARLY)
@@ -43,19 +43,19 @@ class Growth:
                 f"nearly each of its first {self._states:,} states has new real numbers in {', '.join(paths)}, so it "
                 "seems to be continuous. If it is finite after all, raise max_states"
             )
-        looks = len(self._subject.sights.observations)
+        looks = len(self._runner.reader.observations)
         if depth > self._longest and self._states >= max(self._early, _LOOK_ALIKES * looks):
             fact = f"{self._states:,} states show only {looks:,} observations, and new ones outlast an episode"
             raise self._refusal(fact, "raise max_states")
 
     def leave(self, kept: Snapshot, outcomes: int) -> None:
         """A state is about to be expanded. Its objects are let go, unless the checks of merging will need them."""
-        self._bytes -= 0 if self._subject.merges else kept.graph.size
-        if self._bytes + self._subject.sights.size + _PER_OUTCOME * outcomes > MAX_BYTES:
+        self._bytes -= 0 if self._runner.merges else kept.graph.size
+        if self._bytes + self._runner.reader.size + _PER_OUTCOME * outcomes > MAX_BYTES:
             raise self._refusal(f"its first {self._states:,} states take {MAX_BYTES / 1e9:g} GB", "make it smaller")
 
     def _refusal(self, fact: str, remedy: str) -> ExplorationError:
-        described = [self._subject.describe(kept, self._held) for kept in self._sample]
+        described = [self._runner.describe(kept, self._held) for kept in self._sample]
         early, late, scores = described[: len(described) // 2], described[len(described) // 2 :], {}
         for path in described[0] if described else ():
             seen = {it[path][0] for it in early}
@@ -66,14 +66,14 @@ class Growth:
             return ExplorationError(f"{fact}: {remedy}")
         examples = "; ".join(f"{path} keeps taking new values, such as {late[-1][path][1]}" for path in paths)
         return ExplorationError(
-            f"{fact}: {examples}. Bound that, pass ignore={[*self._subject.ignore, *paths]} if it plays no part, "
+            f"{fact}: {examples}. Bound that, pass ignore={[*self._runner.ignore, *paths]} if it plays no part, "
             f"pass a function `state` if only some of it does, or {remedy}"
         )
 
     def _continuous(self) -> list[str]:
         values: dict[str, set[bytes]] = {}
         for kept in self._sample:
-            for variable, value in zip(self._subject.kept.attributes, kept.values, strict=True):
+            for variable, value in zip(self._runner.kept.attributes, kept.values, strict=True):
                 if _has_fractions(value):
                     values.setdefault(variable.path, set()).add(np.array(value, float).round(12).tobytes())
         return [path for path, seen in values.items() if len(seen) > 0.99 * len(self._sample)]
