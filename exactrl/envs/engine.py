@@ -145,7 +145,8 @@ class Engine:
     def _prepare_copies(self) -> None:
         mdp = self.env.mdp
         starts = RandomStarts.of(mdp, 0) if self.starts is None else self.starts
-        certain = self.env.reward_noise is None and mdp.transitions.certain and np.count_nonzero(mdp.initial) == 1
+        fixed_rewards = self.env.reward_noise is None and (mdp.base or mdp).outcomes is None
+        certain = fixed_rewards and mdp.transitions.certain and np.count_nonzero(mdp.initial) == 1
         self._copies = _Copies(self.lanes, self.env.dynamics._replace(time_limit=self.time_limit), starts, not certain)
         # Looking at the arguments' types would double the time of a small step, so callers convert what they pass.
         self._reset = Compiled(_reset, (self._copies,), (np.empty(1, np.bool_), np.empty(1, np.int64))).entry_point()

@@ -1,5 +1,6 @@
 """A model's task of a given number of steps, which has a level for each."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,12 @@ def unroll(base: Any, horizon: int, gamma: float, worth_copying: int = WORTH_COP
     terminal = frozen(base.terminal[positions] | levels.last())
     shared = UnrolledTransitions(len(positions), base.n_actions, base.transitions, levels, terminal)
     transitions: Transitions = shared
-    transition_rewards = None
+    transition_rewards = outcomes = None
     if base.transitions.is_sparse and listed(base.transitions).entries_by_state[positions].sum() <= worth_copying:
         transitions, transition_rewards = shared.copied(base.transition_rewards)
+        if base.outcomes is not None:
+            apart = dataclasses.replace(shared, base=base.outcomes.transitions)
+            outcomes = base.outcomes._make(apart.copied(base.outcomes.rewards))
     rewards = base.rewards[positions]
     rewards[terminal] = 0
     if base.features is not None:
@@ -35,6 +39,7 @@ def unroll(base: Any, horizon: int, gamma: float, worth_copying: int = WORTH_COP
         "transitions": transitions,
         "rewards": frozen(rewards),
         "transition_rewards": transition_rewards,
+        "outcomes": outcomes,
         "initial": frozen(np.where(levels.of_state == 0, base.initial[positions], 0.0)),
         "terminal": terminal,
         "available": frozen(base.available[positions] | terminal[:, None]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
@@ -22,7 +23,7 @@ from exactrl.mdp.readers.function import Actions, Step, read_function
 from exactrl.mdp.readers.pairs import read_pairs
 from exactrl.mdp.sampling import AliasTable, Sampler
 from exactrl.mdp.transitions import Transitions, listed
-from exactrl.mdp.transitions.sparse import executed_actions
+from exactrl.mdp.transitions.sparse import Outcomes, executed_actions
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -74,6 +75,7 @@ class MDP:
     transitions: Transitions
     rewards: Floats
     transition_rewards: Floats | None  # aligned with the entries of sparse transitions
+    outcomes: Outcomes | None  # None unless a transition has several rewards
     initial: Floats
     terminal: Bools
     available: Bools
@@ -275,16 +277,19 @@ class MDP:
         if payer is not self:
             assert self.positions is not None
             live = np.bincount(self.positions[live], minlength=payer.n_states) > 0
-        if payer.transition_rewards is None:
-            paid = payer.rewards[live]
-        else:
-            paid = payer.transition_rewards[np.repeat(live, listed(payer.transitions).entries_by_state)]
+        transitions, rewards = _outcomes_of(payer)
+        paid = (
+            payer.rewards[live] if rewards is None else rewards[np.repeat(live, listed(transitions).entries_by_state)]
+        )
         return float(paid.min()), float(paid.max())
 
     @cached_property
     def sampler(self) -> Sampler:
         """The tables from which steps are drawn."""
-        return self.transitions.sampler(self._payer.rewards, self._payer.transition_rewards)
+        transitions, rewards = _outcomes_of(self._payer)
+        if self._payer is not self:
+            transitions = dataclasses.replace(self.transitions, base=transitions)  # type: ignore[call-arg]
+        return transitions.sampler(self._payer.rewards, rewards)
 
     @cached_property
     def start_sampler(self) -> AliasTable:
@@ -338,14 +343,20 @@ class MDP:
         return _from_content, (content_of(self),)
 
 
+def _outcomes_of(mdp: MDP) -> tuple[Transitions, Floats | None]:
+    """The transitions, listed once for each of their rewards, and those rewards if they have their own."""
+    return mdp.outcomes or (mdp.transitions, mdp.transition_rewards)
+
+
 def content_of(mdp: MDP) -> dict[str, Any]:
     """All that defines `mdp`, as nested dicts of arrays."""
     if mdp.base is not None:
         return {"base": content_of(mdp.base), "horizon": mdp.horizon, "gamma": mdp.gamma}
     content = {"rewards": mdp.rewards, "gamma": mdp.gamma, "initial": mdp.initial, "terminal": mdp.terminal}
-    content |= (stored := mdp.transitions.content())
-    if mdp.transition_rewards is not None:
-        content["rewards"] = listed(mdp.transitions).own_entries(mdp.transition_rewards).rewards
+    transitions, rewards = _outcomes_of(mdp)
+    content |= (stored := transitions.content())
+    if rewards is not None:
+        content["rewards"] = listed(transitions).own_entries(rewards).rewards
     if "sparse" in stored or mdp.given_features is not stored["low_rank"]["features"]:  # factors may be the features
         content["features"] = mdp.given_features
     if mdp.levels is not None:

@@ -64,10 +64,3 @@ def test_a_study_explores_once_and_notes_how(monkeypatch):
 def test_an_unknown_id_is_refused(name, message):
     with pytest.raises(ValueError, match=message):
         solve_command(name)
-
-
-@pytest.mark.parametrize("slippery", [False, True])
-def test_the_note_says_where_rewards_are_averaged(slippery, tmp_path):
-    assert (
-        "pays their mean" in foreign.Reader(tmp_path)("CliffWalking-v1", {"is_slippery": slippery}).note
-    ) == slippery

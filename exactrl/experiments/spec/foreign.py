@@ -14,7 +14,6 @@ from exactrl.experiments.spec.importing import imported_module
 from exactrl.experiments.spec.wrapping import Wrapper, wrapped
 from exactrl.mdp import MDP
 from exactrl.mdp.readers.envs import read_env
-from exactrl.mdp.readers.exploration.endings import reward_ranks
 from exactrl.mdp.readers.exploration.explorer import Explored, HeldCounterWarning
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
 
@@ -77,8 +76,6 @@ def _foreign(name: str, found: tuple[Explored, bool], reading: dict[str, Any], o
         facts.append(f"its limit of {time_limit} steps cuts episodes short, but is no part of the values")
     if "seeds" in reading:
         facts.append(f"it starts as with seeds={_seeds(reading['seeds'])}")
-    if reward_ranks(arguments["transitions"], arguments["rewards"]).any():
-        facts.append("where a step to one state may pay several rewards, the model pays their mean")
     if held := held_text(mdp):
         facts.append(held + ", so that its rewards differ from the original's at later steps" * rewards_vary)
     return Foreign(mdp, ours, "; ".join(facts) + ".")

@@ -85,6 +85,7 @@ def read_arguments(
         "transitions": steps.transitions,
         "rewards": steps.rewards,
         "transition_rewards": steps.transition_rewards,
+        "outcomes": steps.outcomes,
         "initial": initial,
         "terminal": frozen(steps.terminal),
         "available": frozen(steps.available),

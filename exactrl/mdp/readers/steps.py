@@ -8,7 +8,14 @@ from exactrl.arrays import Bools, Floats, frozen
 from exactrl.mdp.entries import SortedEntries
 from exactrl.mdp.readers.rewards import exit_rewards, of_entries
 from exactrl.mdp.transitions import LowRankTransitions, Transitions
-from exactrl.mdp.transitions.sparse import compress, executed_actions
+from exactrl.mdp.transitions.sparse import (
+    Outcomes,
+    SparseTransitions,
+    compress,
+    executed_actions,
+    has_several_rewards,
+    merged,
+)
 
 
 class Steps(NamedTuple):
@@ -19,6 +26,7 @@ class Steps(NamedTuple):
     transition_rewards: Floats | None
     terminal: Bools
     available: Bools
+    outcomes: Outcomes | None = None
 
 
 def read_steps(
@@ -65,12 +73,25 @@ def read_steps(
             "unavailable. If episodes end there, list it in terminal"
         )
 
-    sparse, transition_rewards = compress(entries, terminal, available)
+    sparse, transition_rewards, outcomes = _compressed(entries, terminal, available)
     if transition_rewards is not None:
         table = _mean_rewards(sparse.every_entry(transition_rewards))
     elif sparse.available is not None:
         table = np.take_along_axis(table, executed_actions(available), axis=1)
-    return Steps(sparse, _finite(table, terminal), transition_rewards, terminal, available)
+    return Steps(sparse, _finite(table, terminal), transition_rewards, terminal, available, outcomes)
+
+
+def _compressed(
+    entries: SortedEntries, terminal: Bools, available: Bools
+) -> tuple[SparseTransitions, Floats | None, Outcomes | None]:
+    """As `compress`. A transition with several rewards has their mean, and the outcomes keep each of them."""
+    if not has_several_rewards(entries):
+        return *compress(entries, terminal, available), None
+    apart, rewards = compress(entries, terminal, available, merge=False)
+    together = merged(every := apart.every_entry(rewards))
+    assert rewards is not None and together.rewards is not None
+    outcomes = Outcomes(apart, rewards) if has_several_rewards(every) else None  # those rows may have been unused
+    return SparseTransitions.of(together, apart.available), frozen(together.rewards), outcomes
 
 
 @np.errstate(invalid="ignore", over="ignore")  # rows may hold anything until it is known which are used

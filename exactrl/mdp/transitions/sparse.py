@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -155,6 +155,13 @@ class SparseTransitions(Transitions):
         return csr_array((self.probabilities, self.successors, self.starts), shape=shape)
 
 
+class Outcomes(NamedTuple):
+    """Transitions that are listed once for each of their rewards. Steps are drawn from these, and nothing is solved."""
+
+    transitions: SparseTransitions
+    rewards: Floats
+
+
 def listed(transitions: Transitions) -> SparseTransitions:
     """Any form as compressed rows. One that is not sparse goes through a dense array, unless it knows better."""
     if isinstance(rows := transitions.listed(), SparseTransitions):
@@ -164,9 +171,9 @@ def listed(transitions: Transitions) -> SparseTransitions:
 
 
 def compress(
-    entries: SortedEntries, terminal: Bools | None = None, available: Bools | None = None
+    entries: SortedEntries, terminal: Bools | None = None, available: Bools | None = None, *, merge: bool = True
 ) -> tuple[SparseTransitions, Floats | None]:
-    """Check the entries, make terminal states absorb, and merge repeats with the mean of their rewards.
+    """Check the entries, make terminal states absorb, and `merge` repeats with the mean of their rewards.
 
     What the rows of terminal states and unavailable pairs hold does not matter. Every state needs an available action.
     """
@@ -183,7 +190,7 @@ def compress(
     if not entries.probabilities.min(initial=1) > 0:
         entries = entries.only(~is_nothing(entries.probabilities))
         require_probabilities(entries.probabilities, lambda entry: describe(entries.row_of(entry)))
-    entries = _merged(entries)
+    entries = merged(entries) if merge else entries
     divisors = normalisers(np.where(used, entries.totals(entries.probabilities), 1.0), describe)
     if (off := divisors != 1).any():
         # In place, which spares a dense model a third of its time. Another model's entries are read-only.
@@ -203,20 +210,34 @@ def executed_actions(available: Bools) -> Ints:
     return np.where(available, actions, available.argmax(axis=1).astype(np.int32)[:, None])
 
 
-def _merged(entries: SortedEntries) -> SortedEntries:
+def has_several_rewards(entries: SortedEntries) -> bool:
+    """Whether some transition is listed with two different rewards."""
+    if entries.rewards is None or (is_first := _first_listings(entries)).all():
+        return False
+    return bool((~is_first[1:-1] & (entries.rewards[1:] != entries.rewards[:-1])).any())
+
+
+def _first_listings(entries: SortedEntries) -> Bools:
+    """Whether each entry is no repeat of the one before it, and then True."""
+    is_first = np.ones(len(entries.successors) + 1, bool)
+    np.not_equal(entries.successors[1:], entries.successors[:-1], out=is_first[1:-1])
+    is_first[entries.starts] = True
+    return is_first
+
+
+def merged(entries: SortedEntries) -> SortedEntries:
+    """One entry for each transition, with the mean of its rewards."""
     *_, starts, successors, probabilities, rewards = entries
-    is_first = np.ones(len(successors) + 1, bool)
-    np.not_equal(successors[1:], successors[:-1], out=is_first[1:-1])
-    is_first[starts] = True
+    is_first = _first_listings(entries)
     if is_first.all():
         return entries
     firsts = np.flatnonzero(is_first[:-1])
-    merged = np.add.reduceat(probabilities, firsts)
+    totals = np.add.reduceat(probabilities, firsts)
     if rewards is not None:
         # Averaging the departures from the first reward keeps equal rewards exact.
         departures = rewards - np.repeat(rewards[firsts], np.diff(firsts, append=len(rewards)))
-        rewards = rewards[firsts] + np.add.reduceat(probabilities * departures, firsts) / merged
-    return SortedEntries(*entries[:2], starts_of(is_first[:-1])[starts], successors[firsts], merged, rewards)
+        rewards = rewards[firsts] + np.add.reduceat(probabilities * departures, firsts) / totals
+    return SortedEntries(*entries[:2], starts_of(is_first[:-1])[starts], successors[firsts], totals, rewards)
 
 
 @kernel

@@ -10,7 +10,6 @@ from exactrl.arrays import Floats, Ints
 from exactrl.mdp.entries import Entries
 from exactrl.mdp.observed import Observed
 from exactrl.mdp.readers.exploration.bisimulation import equivalence_classes
-from exactrl.mdp.readers.exploration.endings import with_endings_apart
 from exactrl.mdp.readers.exploration.runner import Arrival, Runner
 from exactrl.mdp.readers.exploration.search import Search
 from exactrl.mdp.readers.exploration.starts import Starts
@@ -43,14 +42,12 @@ def arguments_of(runner: Runner, starts: Starts, search: Search) -> dict[str, An
     kept = np.flatnonzero(firsts[number[sources]] == sources)
     kept = kept[np.lexsort([-probabilities[kept], sources[kept] * n_actions + actions[kept]])]  # means round least so
     rows = number[sources[kept]] * n_actions + actions[kept]
-    merged = Entries(len(firsts), n_actions, rows, number[successors[kept]], probabilities[kept])
-    transitions, originals = with_endings_apart(merged, rewards[kept], terminal[firsts])
-    firsts = firsts[originals]
+    transitions = Entries(len(firsts), n_actions, rows, number[successors[kept]], probabilities[kept])
     observed = Observed.of(reader.space, (reader.observations[it] for it in seen[firsts]))
     arguments = {
         "transitions": transitions,
         "rewards": rewards[kept],
-        "initial": np.pad(initial, (0, len(firsts) - len(initial))),
+        "initial": initial,
         "terminal": terminal[firsts],
         "terminal_rewards": "ignore",
         "observations": dataclasses.replace(observed, held=_held(runner, search)),
