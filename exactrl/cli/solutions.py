@@ -1,17 +1,16 @@
 """What `exactrl solve` shows of a solution, as text and as JSON."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from exactrl import exact
 from exactrl.exact.criterion import criterion_of
+from exactrl.exact.results import table_of
 from exactrl.mdp import MDP
 
 _MOST_STATES = 50  # that the table of a policy shows
-_LONGEST_NAME = 40
 
 
 def summary(mdp: MDP, best: exact.Solution, criterion: str | None) -> dict[str, Any]:
@@ -47,25 +46,8 @@ def heading(found: dict[str, Any]) -> str:
 
 def table(mdp: MDP, best: exact.Solution) -> tuple[tuple[str, ...], list[tuple[str, ...]], str]:
     """The headers and rows that show the first states, and a note on the others."""
-    live = np.flatnonzero(~mdp.terminal)
-    shown = live[:_MOST_STATES]
-    columns = {"State": [_name(state, mdp.state_names) for state in shown]}
-    if mdp.levels is not None:
-        columns["Level"] = list(map(str, mdp.levels[shown]))
-    values = {"Optimal value": best.V} if best.gain is None else {"Gain": best.gain, "Bias": best.V}
-    columns |= {header: [f"{value:.6g}" for value in column[shown]] for header, column in values.items()}
-    columns["Optimal actions"] = [
-        "any" if row.all() else ", ".join(_name(action, mdp.action_names) for action in np.flatnonzero(row))
-        for row in best.policy[shown]
-    ]
-    note = f"The first {len(shown)} of {len(live):,} non-terminal states. --json gives them all.\n"
-    return tuple(columns), list(zip(*columns.values(), strict=True)), note if len(live) > len(shown) else ""
-
-
-def _name(index: Any, names: Sequence[Any] | None) -> str:
-    text = str(index if names is None else names[index])
-    text = text if text.isprintable() else repr(text)  # a terminal would obey control characters
-    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."
+    shown = table_of(best, _MOST_STATES)
+    return tuple(shown.columns), shown.rows(), shown.note and f"{shown.note} --json gives them all.\n"
 
 
 def _for_json(numbers: Any) -> Any:

@@ -7,9 +7,10 @@ from exactrl.exact.diagnostics.information import entropy, kl_from_optimal
 from exactrl.exact.diagnostics.linearity import LinearResiduals, linear_residuals, td_fixed_point
 from exactrl.exact.diagnostics.mixing import is_irreducible, mixing_time, period, stationary_distribution
 from exactrl.exact.diagnostics.occupancy import occupancy, visitation
-from exactrl.exact.evaluation import Evaluation, evaluate
+from exactrl.exact.evaluation import evaluate
 from exactrl.exact.policies import uniform_policy
-from exactrl.exact.solution import Solution, solve
+from exactrl.exact.results import Evaluation, Solution
+from exactrl.exact.solution import solve
 from exactrl.exact.termination import NeverEnds
 
 __all__ = [

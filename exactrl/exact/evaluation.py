@@ -1,33 +1,18 @@
 """The value of a given policy."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from exactrl.arrays import Floats
 from exactrl.exact.criterion import Criterion, criterion_of
-from exactrl.exact.policies import as_table, read_policy, require_model
+from exactrl.exact.policies import Policy, as_table, read_policy, require_model
+from exactrl.exact.results import Evaluation
 from exactrl.exact.solvers import SOLVERS, average
 from exactrl.mdp import MDP
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A policy's `value` under the initial distribution, its state values `V`, and its `(S, A)` action values `Q`.
-
-    Q is `-inf` for an unavailable action. Under the average criterion, `gain` is each state's long-run reward per
-    step, `value` is its mean, and V and Q are the bias. Under the others, `gain` is None.
-    """
-
-    value: float
-    V: Floats
-    Q: Floats
-    gain: Floats | None = field(default=None, kw_only=True)
-
-
-def evaluate(mdp: MDP, policy: ArrayLike, *, criterion: str | None = None) -> Evaluation:
+def evaluate(mdp: MDP, policy: Policy, *, criterion: str | None = None) -> Evaluation:
     """The values of a policy, to within `1e-9 * max(1, |V|_inf)`.
 
     At gamma 1, a state from which the policy may never end is worth `-inf` if that costs for ever, and else NaN.
@@ -47,7 +32,7 @@ def evaluate(mdp: MDP, policy: ArrayLike, *, criterion: str | None = None) -> Ev
         values, action_values, gain = average.evaluate(mdp, table)
     else:
         values, action_values = SOLVERS[chosen].evaluate(mdp, table)
-    return Evaluation(*reported(mdp, chosen, values, action_values, gain), gain=gain)
+    return Evaluation(*reported(mdp, chosen, values, action_values, gain), gain=gain, mdp=mdp)
 
 
 def reported(

@@ -1,14 +1,21 @@
 """Policies as users give them."""
 
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactrl import checks
 from exactrl.arrays import ONE, Bools, Floats
 from exactrl.exact.accuracy import UNIT
+from exactrl.exact.named_policies import from_action_names, from_rule
 from exactrl.jit import kernel
 from exactrl.mdp import MDP
 from exactrl.mdp.distributions import TOLERANCE, normalised_policy
+from exactrl.mdp.names import shown
+
+Policy: TypeAlias = ArrayLike | Mapping[Any, Any] | Callable[[Any], Any]
 
 
 def uniform_policy(mdp: MDP) -> Floats:
@@ -16,8 +23,8 @@ def uniform_policy(mdp: MDP) -> Floats:
     return require_model(mdp).available / mdp.available.sum(axis=1, keepdims=True)
 
 
-def read_policy(mdp: MDP, policy: ArrayLike) -> Floats:
-    """A new, checked `(S, A)` table, from one of action probabilities or from one action for each state.
+def read_policy(mdp: MDP, policy: Policy) -> Floats:
+    """A new, checked `(S, A)` table, from a policy in any form that `evaluate` takes.
 
     Rows within 1e-6 of a sum of 1 are renormalised. Where episodes end, a row that is no distribution becomes uniform.
     A terminal last state may be left out, since the readers of models append one where they need it.
@@ -34,17 +41,31 @@ def read_policy(mdp: MDP, policy: ArrayLike) -> Floats:
     return table
 
 
-def as_table(mdp: MDP, policy: ArrayLike) -> Floats:
+def as_table(mdp: MDP, policy: Policy) -> Floats:
     """A new `(S, A)` table, whose rows are yet to be checked."""
-    given, shape = checks.floats("policy", policy), require_model(mdp).rewards.shape
+    shape = require_model(mdp).rewards.shape
+    if type(policy) is not np.ndarray and (isinstance(policy, Mapping) or callable(policy)):
+        return from_rule(mdp, policy)
+    try:
+        given = checks.floats("policy", policy)
+    except ValueError:
+        if (named := from_action_names(mdp, policy)) is None:
+            raise
+        return named
     if given.shape == shape:
         return given.copy()
     if given.shape in ((shape[0] - 1,), (shape[0] - 1, shape[1])) and mdp.terminal[-1] and mdp.horizon is None:
         return as_table(mdp, np.append(given, np.zeros((1, *given.shape[1:])), axis=0))
     if given.shape == shape[:1]:
         return _from_actions(mdp, given)
+    advice = ""
+    if mdp.base is not None and given.shape[:1] == (mdp.base.n_states,):
+        advice = ". To follow a policy of the model without its horizon at every step, pass policy[mdp.positions]"
+    elif mdp.observed is not None:
+        advice = ". For a table with a row for each observation, pass lambda observation: table[observation]"
     raise ValueError(
-        f"policy must have shape {shape}, a row for each state, or {shape[:1]}, an action for each, got {given.shape}"
+        f"policy must have shape {shape}, a row for each state, or {shape[:1]}, an action for each, "
+        f"got {given.shape}{advice}"
     )
 
 
@@ -53,7 +74,7 @@ def _require_available(mdp: MDP, taken: Bools) -> None:
     if (wrong := np.argwhere(taken & ~mdp.available)).size:
         state, action = wrong[0]
         raise ValueError(
-            f"the policy takes action {_named(action, mdp.action_names)} in state {_named(state, mdp.state_names)}, "
+            f"the policy takes action {shown(action, mdp.action_names)} in state {shown(state, mdp.state_names)}, "
             "where it is unavailable: see mdp.available, and exact.uniform_policy(mdp) for a random policy"
         )
 
@@ -73,10 +94,6 @@ def _from_actions(mdp: MDP, actions: Floats) -> Floats:
             f"but state {wrong[0]} has {actions[wrong[0]]:g}"
         )
     return chosen.astype(np.float64)
-
-
-def _named(index: int, names: tuple[object, ...] | None) -> str:
-    return str(index) if names is None else f"{index} ({names[index]!r})"
 
 
 @kernel

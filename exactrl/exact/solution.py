@@ -1,24 +1,11 @@
 """The optimal values and policy."""
 
-from dataclasses import dataclass
-
-from exactrl.arrays import Floats
 from exactrl.exact.criterion import Criterion, criterion_of
-from exactrl.exact.evaluation import Evaluation, reported
+from exactrl.exact.evaluation import reported
 from exactrl.exact.policies import require_model
+from exactrl.exact.results import Solution
 from exactrl.exact.solvers import SOLVERS, average
 from exactrl.mdp import MDP
-
-
-@dataclass(frozen=True, eq=False)
-class Solution(Evaluation):
-    """The optimal `value`, `V` and `Q`, and the `(S, A)` `policy` that is uniform over each state's best actions.
-
-    `method` names the algorithms that ran, such as "backward induction".
-    """
-
-    policy: Floats
-    method: str
 
 
 def solve(mdp: MDP, *, criterion: str | None = None) -> Solution:
@@ -41,4 +28,4 @@ def solve(mdp: MDP, *, criterion: str | None = None) -> Solution:
         values, action_values, policy, method, gain = average.solve(mdp)
     else:
         values, action_values, policy, method = SOLVERS[chosen].solve(mdp)
-    return Solution(*reported(mdp, chosen, values, action_values, gain), policy, method, gain=gain)
+    return Solution(*reported(mdp, chosen, values, action_values, gain), policy, method, gain=gain, mdp=mdp)

@@ -12,7 +12,7 @@ import numpy as np
 
 from exactrl import checks, storage
 from exactrl.arrays import Bools, Floats, Ints, frozen
-from exactrl.mdp import names
+from exactrl.mdp import display, names
 from exactrl.mdp.horizon import unroll
 from exactrl.mdp.levels import Levels
 from exactrl.mdp.observed import Observed, read_observed
@@ -329,6 +329,9 @@ class MDP:
         if self.horizon is not None:
             task = f"horizon={self.horizon}" + (f", {task}" if self.gamma < 1 else "")
         return f"MDP(n_states={self.n_states}, n_actions={self.n_actions}, {task})"
+
+    def _repr_html_(self) -> str:
+        return display.model_table(self).as_html()
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"an MDP is immutable: make a new one to change {name}")

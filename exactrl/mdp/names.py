@@ -33,12 +33,24 @@ def numbered(names: Names) -> dict[Hashable, int]:
     return dict(zip(reversed(names), reversed(range(len(names))), strict=True))
 
 
-def index_of(name: Hashable, numbers: dict[Hashable, int]) -> int:
+def index_of(name: Any, numbers: dict[Hashable, int], kind: str = "state") -> int:
     """The number of `name`, also where a file has kept only its text."""
-    for key in (name, from_json(to_json(name))):
-        if key in numbers:
-            return numbers[key]
-    raise ValueError(f"no state is named {name!r}; the first is {min(numbers, key=numbers.__getitem__)!r}")
+    if (number := find(name, numbers)) is None:
+        raise ValueError(f"no {kind} is named {name!r}; the first is {min(numbers, key=numbers.__getitem__)!r}")
+    return number
+
+
+def find(name: Any, numbers: dict[Hashable, int]) -> int | None:
+    """The same, or None."""
+    try:
+        return numbers[name] if name in numbers else numbers.get(from_json(to_json(name)))
+    except TypeError:  # what cannot be hashed is no name
+        return None
+
+
+def shown(number: int, names: Names | None) -> str:
+    """A state or an action, for a message."""
+    return str(number) if names is None else f"{number} ({names[number]!r})"
 
 
 def read_grid(grid: Any, state_names: Names | None, n_actions: int) -> tuple[str, ...] | None:

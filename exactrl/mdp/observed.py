@@ -63,6 +63,12 @@ class Observed:
         """A fresh batch: an array, or a dict or a tuple of batches."""
         return assembled(self.space, iter(self.parts(rows)))
 
+    def of_state(self, state: int) -> Any:
+        """A fresh copy of one state's observation."""
+        return assembled(
+            self.space, (part.item(0) if part.ndim == 1 else part[0] for part in self.parts(self.rows[[state]]))
+        )
+
     def parts(self, rows: Ints) -> list[NDArray[Any]]:
         """The same, as an array for each leaf of the space."""
         return [_taken(column, rows) for column in self.columns]

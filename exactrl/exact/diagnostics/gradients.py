@@ -4,27 +4,26 @@ An unavailable action has no parameter, and its entry is 0.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from exactrl.arrays import Floats
 from exactrl.exact.diagnostics.occupancy import occupancy, visited_states
 from exactrl.exact.evaluation import evaluate
-from exactrl.exact.policies import read_policy
+from exactrl.exact.policies import Policy, read_policy
 from exactrl.mdp import MDP
 
 
-def direct_gradient(mdp: MDP, policy: ArrayLike) -> Floats:
+def direct_gradient(mdp: MDP, policy: Policy) -> Floats:
     """`d(s) Q(s, a)`, where d is the occupancy: the gradient in the action probabilities themselves."""
     return _weighed(evaluate(mdp, policy).Q, occupancy(mdp, policy)[:, None] * mdp.available)
 
 
-def softmax_gradient(mdp: MDP, policy: ArrayLike) -> Floats:
+def softmax_gradient(mdp: MDP, policy: Policy) -> Floats:
     """`d(s) pi(a | s) (Q(s, a) - V(s))`: the gradient in the logits."""
     table, values = read_policy(mdp, policy), evaluate(mdp, policy)
     return _weighed(values.Q, occupancy(mdp, table)[:, None] * table, values.V[:, None])
 
 
-def natural_gradient(mdp: MDP, policy: ArrayLike) -> Floats:
+def natural_gradient(mdp: MDP, policy: Policy) -> Floats:
     """The softmax gradient times the pseudo-inverse of the Fisher matrix, which is averaged over the visitation.
 
     That is the advantage times the total occupancy, H or `1 / (1 - gamma)`, less a constant in each state. It is 0

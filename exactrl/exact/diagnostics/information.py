@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from exactrl import checks
 from exactrl.arrays import Floats
 from exactrl.exact.diagnostics.occupancy import read_start, visitation, visited_states
-from exactrl.exact.policies import read_policy, require_model
+from exactrl.exact.policies import Policy, read_policy, require_model
 from exactrl.exact.solution import solve
 from exactrl.mdp import MDP
 
@@ -18,7 +18,7 @@ from exactrl.mdp import MDP
 _references: WeakKeyDictionary[MDP, tuple[Floats, Floats]] = WeakKeyDictionary()
 
 
-def entropy(mdp: MDP, policy: ArrayLike | None = None, *, logits: ArrayLike | None = None, start: Any = None) -> float:
+def entropy(mdp: MDP, policy: Policy | None = None, *, logits: ArrayLike | None = None, start: Any = None) -> float:
     """The entropy of a policy's actions, averaged over the visitation of the maximum-entropy optimal policy.
 
     So all policies are judged on the same states. The arguments are those of `kl_from_optimal`.
@@ -31,7 +31,7 @@ def entropy(mdp: MDP, policy: ArrayLike | None = None, *, logits: ArrayLike | No
 
 
 def kl_from_optimal(
-    mdp: MDP, policy: ArrayLike | None = None, *, logits: ArrayLike | None = None, start: Any = None
+    mdp: MDP, policy: Policy | None = None, *, logits: ArrayLike | None = None, start: Any = None
 ) -> float:
     """`KL(optimal, policy)`, averaged over the visitation of the maximum-entropy optimal policy.
 
@@ -61,7 +61,7 @@ def kl_by_state(reference: Floats, logs: Floats) -> Floats:
     return np.maximum(terms.sum(axis=1), 0.0)
 
 
-def log_policy(mdp: MDP, policy: ArrayLike | None, logits: ArrayLike | None) -> Floats:
+def log_policy(mdp: MDP, policy: Policy | None, logits: ArrayLike | None) -> Floats:
     """Checked log-probabilities, from whichever of the two is given."""
     if policy is not None and logits is None:
         with np.errstate(divide="ignore"):

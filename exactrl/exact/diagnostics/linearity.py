@@ -12,7 +12,7 @@ from exactrl.exact.diagnostics.feature_blocks import Block, as_table, blocks_of,
 from exactrl.exact.diagnostics.mixing import recurrent_states, stationary_distribution
 from exactrl.exact.diagnostics.occupancy import occupancy, visited_states
 from exactrl.exact.evaluation import evaluate
-from exactrl.exact.policies import read_policy
+from exactrl.exact.policies import Policy, read_policy
 from exactrl.exact.termination import NeverEnds
 from exactrl.mdp import MDP
 
@@ -42,7 +42,7 @@ class LinearResiduals(NamedTuple):
     low_rank: float
 
 
-def td_fixed_point(mdp: MDP, policy: ArrayLike, features: ArrayLike | None = None) -> Floats:
+def td_fixed_point(mdp: MDP, policy: Policy, features: ArrayLike | None = None) -> Floats:
     """The weights U, `(d, A)`, at which the expected TD update under `policy` is 0. Its Q is `features @ U`.
 
     Steps are weighed as a long run takes them: by the stationary distribution, or by the visits of an episode. U has

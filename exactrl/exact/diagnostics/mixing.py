@@ -5,14 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from exactrl import checks
 from exactrl.arrays import Bools, Floats, Ints, Sparse
 from exactrl.exact.criterion import variant
 from exactrl.exact.diagnostics.occupancy import read_start
 from exactrl.exact.linalg.policy_system import PolicySystem
-from exactrl.exact.policies import read_policy
+from exactrl.exact.policies import Policy, read_policy
 from exactrl.exact.termination import closed_classes, reachable
 from exactrl.mdp import MDP
 from exactrl.mdp.transitions import LowRankTransitions, SparseTransitions, listed
@@ -26,7 +25,7 @@ _LONGEST_RETURN = 1e250  # a state that takes longer could have a large share, a
 _ROUNDING = 1e-14  # a distance of exactly epsilon is enough
 
 
-def is_irreducible(mdp: MDP, policy: ArrayLike) -> bool:
+def is_irreducible(mdp: MDP, policy: Policy) -> bool:
     """Whether `policy` can lead from every state to every other. It cannot if there is a terminal state."""
     table = read_policy(mdp, policy)
     if mdp.terminal.any():
@@ -35,7 +34,7 @@ def is_irreducible(mdp: MDP, policy: ArrayLike) -> bool:
     return recurrent is not None and bool(recurrent[: mdp.n_states].all())
 
 
-def period(mdp: MDP, policy: ArrayLike) -> int:
+def period(mdp: MDP, policy: Policy) -> int:
     """The greatest common divisor of the return times of the states that `policy` keeps visiting. 1 is aperiodic."""
     graph = _graph(mdp, read_policy(mdp, policy))
     if (recurrent := _closed_class(graph)) is None:
@@ -43,7 +42,7 @@ def period(mdp: MDP, policy: ArrayLike) -> int:
     return _period(graph, recurrent)
 
 
-def stationary_distribution(mdp: MDP, policy: ArrayLike, start: Any = None) -> Floats:
+def stationary_distribution(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
     """The share of its time that `policy` spends in each state in the long run, on average over its runs.
 
     `start` is a state or a distribution, by default `mdp.initial`. It matters if the chain has several closed classes.
@@ -62,7 +61,7 @@ def stationary_distribution(mdp: MDP, policy: ArrayLike, start: Any = None) -> F
     return shares
 
 
-def mixing_time(mdp: MDP, policy: ArrayLike, epsilon: float = 0.25) -> float:
+def mixing_time(mdp: MDP, policy: Policy, epsilon: float = 0.25) -> float:
     """The fewest steps that bring every start within total variation `epsilon` of the stationary distribution.
 
     It is infinite if the chain is periodic or the start decides where it settles. Otherwise it takes powers of an

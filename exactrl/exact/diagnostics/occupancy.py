@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from exactrl.arrays import Bools, Floats
 from exactrl.exact.linalg.backward_pass import unrolled_visits
 from exactrl.exact.linalg.policy_system import PolicySystem
-from exactrl.exact.policies import read_policy
+from exactrl.exact.policies import Policy, read_policy
 from exactrl.exact.termination import reachable
 from exactrl.mdp import MDP
 from exactrl.mdp.readers.arrays import read_initial
 from exactrl.mdp.transitions import UnrolledTransitions
 
 
-def occupancy(mdp: MDP, policy: ArrayLike, start: Any = None) -> Floats:
+def occupancy(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
     """The expected number of steps taken from each state, the step at time t counting `gamma ** t`.
 
     `start` is a state or a distribution, by default `mdp.initial`. No step is taken from a terminal state.
@@ -23,7 +22,7 @@ def occupancy(mdp: MDP, policy: ArrayLike, start: Any = None) -> Floats:
     return PolicySystem(mdp, read_policy(mdp, policy)).visits(read_start(mdp, start))
 
 
-def visitation(mdp: MDP, policy: ArrayLike, start: Any = None) -> Floats:
+def visitation(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
     """The occupancy as a distribution: times `1 - gamma` in a continuing task, and over H in a levelled one."""
     visits = occupancy(mdp, policy, start)
     if not visits.any():
@@ -42,4 +41,4 @@ def visited_states(mdp: MDP, policy: Floats, starts: Bools) -> Bools:
 
 def read_start(mdp: MDP, start: Any) -> Floats:
     """A checked distribution, from a state, a distribution, or None for `mdp.initial`."""
-    return mdp.initial if start is None else read_initial(start, mdp.terminal)
+    return mdp.initial if start is None else read_initial(start, mdp.terminal, mdp.state_names)

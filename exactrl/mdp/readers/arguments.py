@@ -39,7 +39,9 @@ def read_arguments(
     checks.choice("terminal_rewards", terminal_rewards, (None, "ignore", "pay"))
     transitions, rewards = _read_tables(transitions, rewards, action_first)
     n_states, n_actions = shape = transitions.n_states, transitions.n_actions
-    terminal, initial = arrays.read_terminal(terminal, n_states), arrays.read_distribution(initial, n_states)
+    state_names = names.read_names("state_names", state_names, n_states)
+    terminal = arrays.read_terminal(terminal, n_states, state_names)
+    initial = arrays.read_distribution(initial, n_states, state_names)
     if levels is not None:
         levels = read_levels(levels, n_states)
         terminal |= levels.last()
@@ -54,7 +56,6 @@ def read_arguments(
     elif features is not None:
         features = arrays.read_features(features, *shape)
     advised = None if advised is None else arrays.read_mask("advised", advised, shape)
-    state_names = names.read_names("state_names", state_names, n_states)
     observed = read_observed(observations, observation_space, n_states)
 
     steps = read_steps(

@@ -35,7 +35,8 @@ def read_table(
     """
     outcomes = _outcomes(table, shape)
     n_states, successors, sources = outcomes.entries.n_states, outcomes.entries.successors, outcomes.sources()
-    if (chances := checks.floats("initial", initial)).ndim == 1 and sources.max(initial=0) < len(chances) < n_states:
+    chances = checks.floats("initial", 0 if isinstance(initial, Mapping) else initial)
+    if chances.ndim == 1 and sources.max(initial=0) < len(chances) < n_states:
         initial = np.pad(chances, (0, n_states - len(chances)))  # the table names ends that it has no rows for
     initial = read_distribution(initial, n_states)
 

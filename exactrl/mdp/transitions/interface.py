@@ -14,7 +14,7 @@ from exactrl.mdp.levels import Levels
 from exactrl.mdp.sampling import Sampler
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Transitions(ABC):
     """`P(t | s, a)`. Only `to_dense` and `chain` make an array of all pairs of states."""
 
@@ -22,6 +22,9 @@ class Transitions(ABC):
     n_actions: int
 
     is_sparse: ClassVar[bool] = False  # whether `listed` costs nothing
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(n_states={self.n_states}, n_actions={self.n_actions})"
 
     @property
     def certain(self) -> bool:

@@ -13,7 +13,7 @@ from exactrl.mdp.transitions.interface import Transitions, two_sum
 from exactrl.mdp.transitions.sparse import SparseTransitions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LowRankTransitions(Transitions):
     """`features` times `mu`, mixed with a share `residual_weight` of `residual`.
 

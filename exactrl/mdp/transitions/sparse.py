@@ -16,7 +16,7 @@ from exactrl.mdp.sampling import AliasTable, SparseSampler
 from exactrl.mdp.transitions.interface import Transitions, two_sum
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SparseTransitions(Transitions):
     """Compressed rows: row r holds entries `starts[r]:starts[r + 1]`, all positive, by increasing successor.
 

@@ -14,7 +14,7 @@ from exactrl.mdp.transitions.interface import Transitions
 from exactrl.mdp.transitions.sparse import SparseTransitions, listed
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class UnrolledTransitions(Transitions):
     """State s moves as state `levels.positions[s]` of `base` does, but on to the next level.
 
