@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 VENV := .venv/$(BIN)
 
-.PHONY: demo test pins lint wheel bench scoreboard
+.PHONY: demo test pins lint docs wheel bench scoreboard
 
 demo: .venv/ready
 	$(VENV)/exactrl compare
@@ -19,6 +19,9 @@ lint: .venv/ready
 	$(VENV)/mypy
 	$(VENV)/lint-imports
 
+docs: .venv/ready
+	$(VENV)/zensical build --clean --strict
+
 wheel:
 	$(PYTHON) scripts/check_wheel.py
 
@@ -31,7 +34,7 @@ scoreboard: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(VENV)/python -m pip install -q $(PIP_OPTIONS) -c constraints.txt -e ".[sb3,dask,dev]"
+	$(VENV)/python -m pip install -q $(PIP_OPTIONS) -c constraints.txt -e ".[sb3,dask,docs,dev]"
 	touch $@
 
 .venv/bench-ready: .venv/ready

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from exactrl.experiments import compare
     from exactrl.scoring import critic_error, observations, policy_table
 
+__version__ = "0.2.0"
 __all__ = [
     "MDP",
     "RandomStart",

@@ -2,9 +2,11 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+from exactrl import __version__
 from exactrl.cli.diagnose import diagnose_command
 from exactrl.cli.envs import list_command, solve_command
 from exactrl.cli.plot import plot_command
@@ -24,6 +26,19 @@ app.command("report")(report_command)
 app.command("plot")(plot_command)
 app.command("diagnose")(diagnose_command)
 app.command("verify")(verify_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"exactrl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> None:
