@@ -9,6 +9,7 @@ import pytest
 from tests.manuals import ROOT, blocks_of, run_as_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PUBLIC = ["exactrl", *(f"exactrl.{part}" for part in ("agents", "debugging", "exact", "experiments", "sb3", "theory"))]
 
 
@@ -20,10 +21,16 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page) and page != TUTORIAL], ids=name_of)
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert not getattr(run_as_script(code_of(page)).get("results"), "failures", None)
+
+
+def test_the_tutorial_shows_what_its_code_prints(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_as_script(code_of(TUTORIAL))
+    assert capsys.readouterr().out.split() == "".join(blocks_of(TUTORIAL.read_text(encoding="utf-8"), "text")).split()
 
 
 def anchors_of(page):
@@ -41,11 +48,12 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("module_name", PUBLIC)
-def test_public_names_have_docstrings_and_are_in_the_manual(module_name):
-    module, manual = importlib.import_module(module_name), "".join(page.read_text(encoding="utf-8") for page in PAGES)
+def test_public_names_have_docstrings_and_are_in_the_reference(module_name):
+    module = importlib.import_module(module_name)
+    reference = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
     for name in module.__all__:
         value = getattr(module, name)
-        assert re.search(rf"\b{name}\b", manual), f"the manual does not show {name}"
+        assert re.search(rf"^::: .*\.{name}$", reference, re.MULTILINE), f"docs/api does not list {name}"
         assert value.__doc__, name
         for member, inner in vars(value).items() if inspect.isclass(value) else ():
             if not member.startswith("_") and (inspect.isfunction(inner) or isinstance(inner, property)):
