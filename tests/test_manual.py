@@ -33,6 +33,12 @@ def test_the_tutorial_shows_what_its_code_prints(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.split() == "".join(blocks_of(TUTORIAL.read_text(encoding="utf-8"), "text")).split()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_fence_names_only_its_language(page):
+    """The site shows any other as plain text. Code that is not to be run is fenced as `py`."""
+    assert not re.findall(r"^```\w+ .*", page.read_text(encoding="utf-8"), re.MULTILINE)
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
