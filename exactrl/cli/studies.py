@@ -159,6 +159,7 @@ def _publish(results: "Results", folder: Path, slopes: list[str] | None = None) 
     from rich.console import Console
 
     from exactrl import storage
+    from exactrl.experiments.report.figures import overview_dpi
     from exactrl.experiments.report.formats import print_tables
     from exactrl.experiments.report.selection import Contents
 
@@ -172,7 +173,7 @@ def _publish(results: "Results", folder: Path, slopes: list[str] | None = None) 
     results.to_latex(folder / "summary.tex", slopes=slopes)
     figure = results.figure()
     with storage.atomic_write(folder / "curves.png") as file:
-        figure.savefig(file, format="png", dpi=min(150, 20_000 / figure.get_figheight()))
+        figure.savefig(file, format="png", dpi=overview_dpi(figure, 150))
     print(f"Wrote {folder / 'report.html'}, and beside it curves.png and summary.csv, .md and .tex")
     if notice := results.failure_notice():
         print(f"exactrl: {notice}", file=sys.stderr)

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from rich import progress
-from rich.console import Console
 
 from exactrl import checks
+from exactrl.experiments import progress
 from exactrl.experiments.report.results import Results
 from exactrl.experiments.run.jobs import Job, forget_agents
 from exactrl.experiments.run.plan import make_plan
@@ -98,16 +97,16 @@ def run_study(
         manifest = Manifest(study.title, plan.cells, plan.skipped, command, text, time.time())
         kept = UnstoredStudy(manifest) if out is None else StoredStudy(Store(out), manifest, plan.jobs)
         idle = stack.enter_context(local.idle_workers()) if plan.finalists else None
-        bar = stack.enter_context(_bar(progress_bar))
-        row = bar.add_task("runs", total=plan.size, completed=len(kept.runs))
+        show_done = stack.enter_context(progress.progress_bar(plan.size, progress_bar))
+        show_done(len(kept.runs))
 
         def run_missing(jobs: dict[str, Job]) -> None:
             missing = (job for job in jobs.values() if not kept.has(job))
             with contextlib.closing(_engine(missing, workers, client, idle)) as finished:
                 for job, run in finished:
                     kept.add(job, run)
-                    bar.update(row, completed=len(kept.runs))
-            bar.update(row, completed=len(kept.runs))
+                    show_done(len(kept.runs))
+            show_done(len(kept.runs))
 
         run_missing(plan.jobs)
         if plan.finalists:
@@ -130,13 +129,6 @@ def _engine(
     if client is not None:
         return cluster.run_on_cluster(jobs, client)
     return local.run_in_processes(jobs, workers, idle) if workers else local.run_here(jobs)
-
-
-def _bar(wanted: bool) -> progress.Progress:
-    console = Console(stderr=True)
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "runs", progress.TimeElapsedColumn()
-    shown = wanted and (console.is_terminal or console.is_jupyter)
-    return progress.Progress(*columns, console=console, disable=not shown, refresh_per_second=4, redirect_stdout=False)
 
 
 def _source(value: Any) -> str:

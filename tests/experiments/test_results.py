@@ -267,3 +267,14 @@ def test_sb3s_own_is_drawn_as_points_over_its_compiled_twin():
     own, other, twin = results.figure().axes[0].lines
     assert own.get_color() == twin.get_color() != other.get_color()
     assert (own.get_markevery(), twin.get_markevery()) == (None, [1])
+
+
+def test_a_notebook_shows_a_short_table_one_picture_and_no_page_of_code():
+    results = results_of({agent: [1, 2] for agent in [*HOSTILE, *map(str, range(70))]}, env="<i>")
+    shown = results._repr_html_()
+    assert "<script" not in shown and "<i>" not in shown and "&lt;script&gt;" in shown
+    assert shown.count('scope="row"') == 60 and "14 more rows" in shown
+    small = results_of({"a": [1, 2]})
+    assert small.figure()._repr_png_().startswith(b"\x89PNG")
+    assert len(repr(page := small.to_html())) < 80 and page.startswith("<!doctype html>")
+    assert repr(small.to_latex()) == small.to_latex().rstrip()

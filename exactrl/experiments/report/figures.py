@@ -21,6 +21,20 @@ from exactrl.experiments.report.styles import styles_of
 _FOR_PRINT: dict[Any, Any] = {"pdf.fonttype": 42, "pdf.use14corefonts": False, "text.usetex": False, "font.size": 8}
 _FOR_PRINT |= {"savefig.bbox": "standard", "axes.linewidth": 0.6, "xtick.major.width": 0.6, "ytick.major.width": 0.6}
 _CHARACTERS_AN_INCH = 19
+_MOST_PIXELS = 20_000
+
+
+class Overview(Figure):
+    """A notebook shows an ordinary figure only after pyplot has made one."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=overview_dpi(self, 100))
+        return picture.getvalue()
+
+
+def overview_dpi(figure: Figure, wanted: float) -> float:
+    """The resolution, lowered if the picture of a study with very many envs would be too tall to open."""
+    return min(wanted, _MOST_PIXELS / figure.get_figheight())
 
 
 def overview(groups: Sequence[Group]) -> Figure:
@@ -28,7 +42,7 @@ def overview(groups: Sequence[Group]) -> Figure:
     envs, styles = by_env(groups), styles_of(groups)
     scored = any("suboptimality" in group.curves for group in groups)
     heights = [max(3.0, 0.19 * len(here) + 0.8) for here in envs.values()]
-    figure = Figure((13.5 if scored else 9.8, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.08))
+    figure = Overview((13.5 if scored else 9.8, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.08))
     rows = figure.subplots(len(envs), 2 + scored, squeeze=False, height_ratios=heights)
     for (env, here), row in zip(envs.items(), rows, strict=True):
         x, is_twin = shared_unit(here), {group: styles[group.cell.agent].on_twin for group in here}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -71,6 +71,20 @@ def _terminal_table(env: str, table: Table, gap: str | None) -> RichTable:
             *cells,
         )
     return shown
+
+
+def html(template: str, **values: Any) -> str:
+    """One of the files in `templates`, filled in. Every value is escaped."""
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or "", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template(template).render(interval_note=INTERVAL_NOTE, **values)
 
 
 def csv(frame: pd.DataFrame) -> str:

@@ -6,11 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from exactrl.experiments.report import plots, tables
+from exactrl.experiments.report import formats, plots, tables
 from exactrl.experiments.report.figures import shared_unit
 from exactrl.experiments.report.grids import Argument, arguments_of, point_text
 from exactrl.experiments.report.groups import Group, by_env, measures_of, shared_title
@@ -25,13 +24,6 @@ _MOST_RIVALS = 16  # a larger table of pairs cannot be read
 
 def render(manifest: Manifest, groups: Sequence[Group]) -> str:
     """The page."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__ or "", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     styles, runs = styles_of(groups), [run for group in groups for run in group.runs]
     versions: dict[str, set[str]] = {}
     for run in runs:
@@ -40,7 +32,8 @@ def render(manifest: Manifest, groups: Sequence[Group]) -> str:
     swept = {name: it for name, it in arguments_of(groups).items() if it.owner == "env"}
     sweeps = [tables.SlopeColumn.of(groups, "regret", name) for name in swept]
     with_trials = [part for group in groups for part in (group, *group.trials)]
-    return templates.get_template("report.html").render(
+    return formats.html(
+        "report.html",
         manifest=manifest,
         sections=[_section(env, here, sweeps, styles) for env, here in by_env(groups).items()],
         sweeps=[panel for name in swept for panel in _sweeps(groups, name, styles)],
@@ -51,7 +44,6 @@ def render(manifest: Manifest, groups: Sequence[Group]) -> str:
         failures=_failures(with_trials),
         measures={name: TITLES.get(name, name) for name in measures_of(groups)},
         versions={package: ", ".join(sorted(found)) for package, found in versions.items()},
-        interval_note=tables.INTERVAL_NOTE,
     )
 
 

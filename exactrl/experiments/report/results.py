@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from exactrl.experiments.report.plots import Bound
 
+_MOST_ROWS_IN_A_NOTEBOOK = 60
+
 
 class Results:
     """The runs of a study, from `compare` or `Results.load`. Printing it shows the summary.
@@ -161,7 +163,10 @@ class Results:
         return figures.overview(self.groups)
 
     def to_csv(self, path: storage.PathLike | None = None) -> str:
-        """`summary()` as CSV, also written to `path` if given. A label that looks like a formula gets a leading '."""
+        """Return `summary()` as CSV, and write it to `path` if one is given.
+
+        A label that a spreadsheet would run as a formula gets a leading apostrophe.
+        """
         return _written(formats.csv(self.summary()), path)
 
     def to_text(
@@ -173,48 +178,37 @@ class Results:
         between: Sequence[float] | None = None,
         envs: Names = None,
     ) -> str:
-        """The summary as it is printed, also written to `path` if given. It takes the options of `to_markdown`."""
-        each = Contents.of(self.groups, measures, slopes, between, envs).tables()
-        return _written(formats.plain_text(each) + "\n", path)
-
-    def to_markdown(
-        self,
-        path: storage.PathLike | None = None,
-        *,
-        measures: Names = None,
-        slopes: Names = None,
-        between: Sequence[float] | None = None,
-        envs: Names = None,
-    ) -> str:
-        """The summary as a Markdown table, also written to `path` if given.
+        """Return the table that `print` shows, and write it to `path` if one is given.
 
         Args:
             path: The file to write.
-            measures: Those to show.
-            slopes: One or more axes. Each adds a column with the first measure's log-log slope against it.
+            measures: The measures to show. The default is regret, policy regret, suboptimality, seconds and your own.
+            slopes: One or more axes, such as "episodes" or an argument of a grid. Each adds a column with the log-log
+                slope of the first measure against that axis.
             between: The least and the greatest x to fit those slopes over.
-            envs: The labels of the only envs to show.
+            envs: The labels of the envs to show. The default is all of them.
         """
-        return _written(formats.markdown(Contents.of(self.groups, measures, slopes, between, envs).table()), path)
+        each = Contents.of(self.groups, measures, slopes, between, envs).tables()
+        return _written(formats.plain_text(each) + "\n", path)
 
-    def to_latex(
-        self,
-        path: storage.PathLike | None = None,
-        *,
-        measures: Names = None,
-        slopes: Names = None,
-        between: Sequence[float] | None = None,
-        envs: Names = None,
-    ) -> str:
-        """The summary as a `tabular` for the booktabs package, with the options of `to_markdown`."""
-        measures = measures or ["regret", "suboptimality", "seconds"]  # a page is narrower than a screen
-        return _written(formats.latex(Contents.of(self.groups, measures, slopes, between, envs).table()), path)
+    def to_markdown(self, path: storage.PathLike | None = None, **options: Any) -> str:
+        """Return the table as Markdown, and write it to `path` if one is given. It takes the options of `to_text`."""
+        return _written(formats.markdown(Contents.of(self.groups, **options).table()), path)
+
+    def to_latex(self, path: storage.PathLike | None = None, **options: Any) -> str:
+        """Return the table as a LaTeX `tabular`, and write it to `path` if one is given.
+
+        It needs the booktabs package, and takes the options of `to_text`. A page is narrower than a screen, so the
+        default measures are only regret, suboptimality and seconds.
+        """
+        options["measures"] = options.get("measures") or ["regret", "suboptimality", "seconds"]
+        return _written(formats.latex(Contents.of(self.groups, **options).table()), path)
 
     def to_html(self, path: storage.PathLike | None = None) -> str:
-        """The report, one self-contained page, also written to `path` if given."""
+        """Return the full report as one self-contained web page, and write it to `path` if one is given."""
         from exactrl.experiments.report.page import render
 
-        return _written(render(self.manifest, self.groups), path)
+        return _Page(_written(render(self.manifest, self.groups), path))
 
     def failure_notice(self) -> str | None:
         """A line about the runs that failed, if any did."""
@@ -229,12 +223,34 @@ class Results:
     def __repr__(self) -> str:
         return self.to_text().rstrip()
 
+    def _repr_html_(self) -> str:
+        shown = self.groups[:_MOST_ROWS_IN_A_NOTEBOOK]
+        return formats.html("notebook.html", tables=Contents.of(shown).tables(), hidden=len(self.groups) - len(shown))
+
+
+class _Text(str):
+    """At the prompt it shows as it is, ready to be copied, and not with its line breaks and backslashes escaped."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return self.rstrip()
+
+
+class _Page(str):
+    """At the prompt it shows only its size, since most of it is encoded pictures."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<a web page of {len(self):,} characters>"
+
 
 def _written(text: str, path: storage.PathLike | None) -> str:
     if path is not None:
         with storage.atomic_write(path) as file:
             file.write(text.encode())
-    return text
+    return _Text(text)
 
 
 def _error_in(traceback: str) -> str:
