@@ -9,8 +9,9 @@ from gymnasium import spaces
 from exactrl.arrays import Floats, Ints
 from exactrl.mdp.entries import Entries
 from exactrl.mdp.observed import Observed
+from exactrl.mdp.readers.exploration.arrivals import Arrival
 from exactrl.mdp.readers.exploration.bisimulation import equivalence_classes
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.search import Search
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import shown

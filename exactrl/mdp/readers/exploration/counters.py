@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 

@@ -84,15 +84,18 @@ def _with_restarts(runner: Runner, seeds: Sequence[int] | None, max_states: int)
 def _attempt(runner: Runner, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
     runner.regroup(())
     runner.profiles = True
-    Starts(runner, seeds).all(*runner.origin)
+    first_starts = Starts(runner, seeds)
+    first_starts.all(*runner.origin)
     counters, start = step_counters(runner, Starts(runner, seeds))
     runner.profiles = runner.guards.suspects(runner.reachable.code.names)
     unheld = [path for path in counters if not runner.is_ignored(path)]
     longest = episode_length(runner, start, {path: counters[path] for path in unheld})
 
     def search(timers: tuple[str, ...], stops_at_truncation: bool = False) -> tuple[Explored, bool]:
-        runner.regroup(timers)
-        starts = Starts(runner, seeds)
+        starts = first_starts
+        if timers or runner.counters:
+            runner.regroup(timers)
+            starts = Starts(runner, seeds)
         found = Search(runner, starts, max_states, longest, stops_at_truncation=stops_at_truncation)
         found.run()
         verification = audited(runner, starts, found, counters, max_states)

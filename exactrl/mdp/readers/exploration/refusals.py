@@ -1,10 +1,13 @@
 """How exploring says that it cannot give a right model."""
 
+import functools
 import sys
 import traceback
+from collections.abc import Iterator
 from types import FrameType
 
-_LIBRARIES = ("numpy", "scipy", "gymnasium.spaces", "gymnasium.utils", "gymnasium.core", "exactrl.mdp")
+_RUNNER = f"{__package__}.runner"
+_LIBRARIES = ("numpy.", "scipy.", "gymnasium.spaces.", "gymnasium.utils.", "gymnasium.core.", "exactrl.mdp.")
 
 
 class ExplorationError(ValueError):
@@ -37,6 +40,13 @@ def calling_line(frame: FrameType | None = None) -> str:
     return quoted_line(frame, frame.f_lineno)
 
 
+def frames_of_call(frame: FrameType | None) -> Iterator[FrameType]:
+    """The frames from this one out to the explorer's call of the env, or to the end if it did not call it."""
+    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
+        yield frame
+        frame = frame.f_back
+
+
 def failing_line(error: BaseException | None) -> str | None:
     """The last line of the env's own code that an error came through, if any."""
     places = list(traceback.walk_tb(None if error is None else error.__traceback__))
@@ -51,7 +61,9 @@ def quoted_line(frame: FrameType, number: int) -> str:
 
 def in_library(frame: FrameType) -> bool:
     """Whether the frame runs code that only draws on behalf of its caller."""
-    module = frame.f_globals.get("__name__", "")
-    return module.partition(".")[0] in sys.stdlib_module_names or f"{module}.".startswith(
-        tuple(f"{name}." for name in _LIBRARIES)
-    )
+    return _is_library(frame.f_globals.get("__name__", ""))
+
+
+@functools.cache
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names or f"{module}.".startswith(_LIBRARIES)

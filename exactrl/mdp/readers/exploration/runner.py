@@ -3,12 +3,13 @@
 import contextlib
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from exactrl.mdp.readers.exploration.draws.branches import Branches
+from exactrl.mdp.readers.exploration.arrivals import Arrival, Key, distinct
+from exactrl.mdp.readers.exploration.draws.branches import MAX_DRAWS, Branches
 from exactrl.mdp.readers.exploration.draws.generator import BranchingGenerator
 from exactrl.mdp.readers.exploration.draws.guards import Guards, StrayDraw
 from exactrl.mdp.readers.exploration.draws.uniform import USED_AS_NUMBER
@@ -27,29 +28,8 @@ _STEP_FAILS = (
 )
 
 
-Key = tuple[Hashable, int, bytes | None]  # the state (None at an ending), the observation's number and the mask
-
-
 class NewVariable(Exception):
     """Something that was taken as constant has changed, so what was found so far may be wrong."""
-
-
-class Arrival(NamedTuple):
-    """One outcome of `step` or `reset`.
-
-    Attributes:
-        key: Arrivals with equal keys are one state of the model.
-        kept: The variables that make up the state.
-        held: The others, if they were asked for.
-    """
-
-    probability: float
-    reward: float
-    terminated: bool
-    truncated: bool
-    key: Key
-    kept: Snapshot
-    held: Snapshot | None
 
 
 class Runner:
@@ -78,6 +58,7 @@ class Runner:
         self._generator = BranchingGenerator(self.branches)
         self._first_action: Any = self.reader.first_action
         self.guards, self._seed_of = Guards(self.branches), dict[str, int]()
+        self._loops_in: set[bool] = set()  # True for `reset` and False for `step`, once that has had an endless loop
 
         own = self._attributes.get(_GENERATOR)
         layers.replace(layers.inner, _GENERATOR, self._generator)
@@ -88,7 +69,7 @@ class Runner:
         if own is not None:  # the env may know its generator by other names too
             undo.callback(self.reachable.substitute, self._generator, own)
             self.reachable.substitute(own, self._generator)
-        undo.callback(self.reachable.rewind)
+        undo.callback(self.reachable.put_back)
         undo.callback(self.reachable.unlock_arrays, watch=False)
         undo.enter_context(self.guards.standing())
         if layers.heeded_records and "episode" in self.reachable.code.names:
@@ -137,20 +118,23 @@ class Runner:
         self, kept: Snapshot, held: Snapshot | None, action: int | None, *, whole: bool = False, late: bool = False
     ) -> list[Arrival]:
         """Every outcome of an action, or of `reset` for None. If `late`, the time limits are about to run out."""
-        arrivals: list[Arrival] = []
-        branches = self.branches
-        branches.restart()
-        while True:
+        if (action is None) not in self._loops_in:
+            try:
+                return self._leaves(kept, held, action, whole, late)
+            except DrawRefused:
+                if self.branches.draws <= MAX_DRAWS:
+                    raise
+            self.check()
+        from exactrl.mdp.readers.exploration.draws.loops import Loops  # it loads SciPy
+
+        def run() -> Arrival:
             self.place(kept, held)
-            if late:
-                self.layers.wind(to_the_end=True)
-            # A change to a large table lasts, so among very many outcomes it is looked for only now and then.
-            tables = len(arrivals) < _FEW_OUTCOMES or len(arrivals) % _MANY_OUTCOMES == 0
-            arrivals.append(self._run(action, None, whole, (kept, held), tables))
-            if not branches.advance():
-                if not (tables or self.reachable.unchanged()) and self.reachable.learn():
-                    raise NewVariable
-                return arrivals
+            self.layers.wind(to_the_end=late)
+            return self._run(action, None, whole, (kept, held))
+
+        arrivals = distinct(Loops(self.branches, self._digest).outcomes(run))
+        self._loops_in.add(action is None)
+        return arrivals
 
     def play(self, action: int | None, rng: np.random.Generator, seed: int | None = None) -> Arrival:
         """Go on from where the env stands, with real draws. A reset may be given a seed."""
@@ -181,6 +165,31 @@ class Runner:
         self.place(kept, held)
         described = self.kept.describe() | self.held.describe()
         return {path: (digest, shown(value)) for path, (digest, value) in described.items()}
+
+    def _leaves(
+        self, kept: Snapshot, held: Snapshot | None, action: int | None, whole: bool, late: bool
+    ) -> list[Arrival]:
+        """As `outcomes`, for a call whose tree of draws is finite."""
+        arrivals: list[Arrival] = []
+        branches = self.branches
+        branches.restart()
+        while True:
+            self.place(kept, held)
+            if late:
+                self.layers.wind(to_the_end=True)
+            # A change to a large table lasts, so among very many outcomes it is looked for only now and then.
+            tables = len(arrivals) < _FEW_OUTCOMES or len(arrivals) % _MANY_OUTCOMES == 0
+            arrivals.append(self._run(action, None, whole, (kept, held), tables))
+            if not branches.advance():
+                if not (tables or self.reachable.unchanged()) and self.reachable.learn():
+                    raise NewVariable
+                return arrivals
+
+    def _digest(self, values: list[Any]) -> Hashable:
+        """Stands for the variables in the middle of a call, together with `values`."""
+        if not self.reachable.unchanged(exactly=True) and self._has_news():
+            raise NewVariable
+        return self.kept.digest_with(values), self.held.digest_with([])
 
     def _run(self, action: int | None, seed: int | None, whole: bool, before: Any, tables: bool = True) -> Arrival:
         branches = self.branches

@@ -1,19 +1,17 @@
 """The breadth-first search over the env's states."""
 
 import collections
-import math
 import sys
 import time
 from array import array
 from collections.abc import Hashable
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival, Chances, Key, agree
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.runner import Arrival, Key, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.size_limits import SizeLimits
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
-
-Chances = dict[tuple[int, float], float]  # of each next state and reward. The state is -1 if it is unknown
 
 _QUIET_SECONDS = 3
 _EXAMPLES = 1000
@@ -146,8 +144,3 @@ class Progress:
                 f"{line}\x1b[K" if self._overwrites else line, end="\r" if self._overwrites else "\n", file=sys.stderr
             )
             self._due = time.monotonic() + (0.5 if self._overwrites else 10)
-
-
-def agree(one: Chances, other: Chances) -> bool:
-    """Whether two distributions are the same but for rounding."""
-    return one.keys() == other.keys() and all(math.isclose(one[key], other[key], rel_tol=1e-12) for key in one)

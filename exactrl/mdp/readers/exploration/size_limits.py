@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
 MAX_BYTES = 2 * 10**9

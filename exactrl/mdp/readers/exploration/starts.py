@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival, listed
 from exactrl.mdp.readers.exploration.draws.guards import StrayDraw
 from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot, is_object
 
 _TRIAL_SEEDS = range(8)
@@ -28,21 +29,13 @@ class Starts:
         self._leftovers, self._unusual, self._known = set[Hashable](), set[Hashable](), set[Hashable]()
         self._heeded: list[int] | None = None
         self._calls = 0
+        self._latest: tuple[Snapshot, Snapshot | None, list[Arrival]] | None = None
 
     def all(self, kept: Snapshot, held: Snapshot | None) -> list[Arrival]:
         """The starts that can follow a state."""
-        if self._seeds is not None:
-            self._spares_generators, self._moves = False, 0
-            self._trial(max(self._seeds) + 1, kept, held)  # shows whether the seed reaches the generator
-            starts = [self._repeatable(seed, kept, held) for seed in self._seeds]
-            self._spares_generators = not self._moves
-            return [start._replace(probability=1 / len(starts)) for start in starts]
-        try:
-            return self._runner.outcomes(kept, held, None, whole=True)
-        except DrawRefused as error:
-            raise ExplorationError(f"{error}. Or pass seeds=[0, ...], for the starts that those seeds give") from (
-                error.__cause__
-            )
+        if self._latest is None or self._latest[0] is not kept or self._latest[1] is not held:
+            self._latest = kept, held, self._enumerated(kept, held)
+        return self._latest[2]
 
     def draw(self, rng: np.random.Generator) -> Arrival:
         """Reset the env from where it stands."""
@@ -83,13 +76,26 @@ class Starts:
         self._known.add(listed(starts))
         return starts
 
+    def _enumerated(self, kept: Snapshot, held: Snapshot | None) -> list[Arrival]:
+        if self._seeds is not None:
+            self._spares_generators, self._moves = False, 0
+            self._trial(max(self._seeds) + 1, kept, held)  # shows whether the seed reaches the generator
+            starts = [self._repeatable(seed, kept, held) for seed in self._seeds]
+            self._spares_generators = not self._moves
+            return [start._replace(probability=1 / len(starts)) for start in starts]
+        try:
+            return self._runner.outcomes(kept, held, None, whole=True)
+        except DrawRefused as error:
+            remedy = "Or pass seeds, as in MDP.from_gymnasium(env, seeds=range(10)), for only the starts that they give"
+            raise ExplorationError(f"{error}. {remedy}") from error.__cause__
+
     def _find_heeded(self, kept: Snapshot, held: Snapshot | None) -> list[int]:
         """The attributes that `reset` reads or leaves, found by giving them a value that cannot be used."""
 
         def forgets(places: Sequence[int]) -> bool:
             values = [Unknown(self._runner.branches) if at in places else it for at, it in enumerate(kept.values)]
             try:
-                return listed(self.all(kept._replace(values=values), held)) == usual
+                return listed(self._enumerated(kept._replace(values=values), held)) == usual
             except ExplorationError:
                 return False
 
@@ -157,8 +163,3 @@ class Starts:
                 guards.rewind()
                 raise error
         return start
-
-
-def listed(starts: list[Arrival]) -> Hashable:
-    """Equal lists mean equal starts."""
-    return tuple((start.key, start.probability) for start in starts)

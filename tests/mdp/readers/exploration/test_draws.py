@@ -70,8 +70,9 @@ def test_probabilities_that_fall_short_of_one_by_rounding_add_no_outcome():
 
 
 def rejection(env):
+    tries = 0
     while env.np_random.integers(3) == 1:
-        pass
+        tries += 1
 
 
 def swallowed(env):
@@ -89,7 +90,7 @@ STRAYS = {
     "int(": lambda env: int(env.np_random.uniform(0, 3)),
     "< env.np_random.random()": lambda env: env.np_random.random() < env.np_random.random(),
     "integers(2**31)": lambda env: default_rng(env.np_random.integers(2**31)).random(),
-    "while env": rejection,
+    "tries += 1": rejection,
     "return env.np_random.normal()": swallowed,
     "random.random()": lambda env: random.random() < 1e-9,
     "early_random()": lambda env: early_random() < 1e-9,
@@ -117,6 +118,17 @@ def test_a_stray_draw_in_a_state_that_no_run_reaches_is_refused_with_its_line(li
         MDP.from_gymnasium(Line(lambda env: env.x == 58 and stray(env), size=60))
     assert line in str(refusal.value)
     assert before == (random.getstate(), np.random.get_state()[1].tolist(), KEPT.bit_generator.state)
+
+
+def test_a_generator_of_torch_s_that_seeds_itself_is_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="seeded by the system"):
+        MDP.from_gymnasium(Line(lambda env: env.x == 58 and torch.Generator().seed() == 0, size=60))
+
+
+def test_a_drawn_array_may_be_kept_as_the_state():
+    env = Line(lambda env: env.goal @ [1, 2], 2, lambda env: setattr(env, "goal", env.np_random.integers([2, 2])))
+    assert np.count_nonzero(MDP.from_gymnasium(env).initial) == 4
 
 
 def test_a_generator_that_is_seeded_by_the_state_is_no_randomness():

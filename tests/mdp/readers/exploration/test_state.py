@@ -6,6 +6,8 @@ import dataclasses
 import functools
 import itertools
 import pickle
+import sys
+import types
 import warnings
 
 import gymnasium as gym
@@ -135,6 +137,7 @@ def test_an_iterator_is_refused_by_name(make, at_reset):
     env = Line(lambda env: env.x == FAR and next(env.wind), SIZE, setting(wind=make) if at_reset else None, wind=make())
     with pytest.raises(ValueError, match=r"wind holds a (cycle|generator)"):
         MDP.from_gymnasium(env)
+    assert next(env.wind) == 0
 
 
 def test_the_env_goes_on_as_if_it_had_not_been_explored():
@@ -301,14 +304,21 @@ def test_a_rare_large_reward_counts_in_full():
     assert mdp.rewards[0, 0] == pytest.approx(1)
 
 
-def test_state_that_is_out_of_sight_is_caught_by_the_last_checks(tmp_path):
-    def hook(env):
-        with (tmp_path / "count").open("ab") as file:
-            file.write(b".")
-            return file.tell() > 400
+def test_a_file_may_be_read_but_not_written(tmp_path):
+    (file := tmp_path / "switch").write_text("0")
+    assert MDP.from_gymnasium(Line(lambda env: int(file.read_text()))).n_states == 5
+    with pytest.raises(ValueError, match=r"write_text.* the file .*switch is written"):
+        MDP.from_gymnasium(switch(lambda env: int(file.read_text()), lambda env, new: file.write_text(str(new))))
+    assert file.read_text() == "0"
 
-    with pytest.raises(ValueError, match="cannot be seen"):
-        MDP.from_gymnasium(Line(hook))
+
+def test_state_in_the_globals_of_a_small_installed_package_is_seen(monkeypatch):
+    library = types.ModuleType("switchboard")
+    library.__file__ = "site-packages/switchboard.py"
+    exec("on = 0\ndef get(env): return on\ndef put(env, new):\n global on\n on = new", vars(library))
+    monkeypatch.setitem(sys.modules, "switchboard", library)
+    mdp = MDP.from_gymnasium(switch(library.get, library.put), 0.99)
+    assert solve(mdp).value == pytest.approx(solve(switch_model()).value, rel=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,16 @@ class Draws:
         def draw(low: int, high: int) -> int:
             return int(low) + self._below(int(high) - int(low) + bool(endpoint))
 
-        if size is None and dtype is np.int64 and type(low) is int and not endpoint:  # the usual call, made quick
-            first, last = (0, low) if high is None else (low, high)
-            if type(last) is int and first < last:
+        first, last = (0, low) if high is None else (low, high)
+        if type(first) is int is type(last) and first < last and not endpoint and (dtype is np.int64 or dtype is int):
+            if size is None:  # the usual calls, made quick
                 self._branches.count_draws()
-                return np.int64(draw(first, last))
+                return dtype(first + self._below(last - first))
+            if type(size) is int and size > 0:
+                self._branches.count_draws(size)
+                return np.array([first + self._below(last - first) for _ in range(size)], np.int64)
         form = self._numpy.integers(low, high, size, dtype, endpoint)
-        return self._each(draw, form, *((0, low) if high is None else (low, high)))
+        return self._each(draw, form, first, last)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         def draw(n: int, p: float) -> int:
@@ -79,7 +82,7 @@ class Draws:
             picks.append(self._weighted(weights))
             if not replace:
                 weights[picks[-1]] = 0.0
-        indices = np.array(picks, np.int64).reshape(() if size is None else size)
+        indices = np.array(picks, np.int64).reshape(() if size is None else size).copy()
         return options.take(indices, axis) if options.ndim else indices
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
@@ -128,7 +131,7 @@ class Draws:
             return draw(*arguments) if dtype else type(form)(draw(*arguments))
         self._branches.count_draws(form.size)
         draws = map(draw, *(np.broadcast_to(argument, form.shape).flat for argument in arguments))
-        return np.fromiter(draws, dtype or form.dtype, form.size).reshape(form.shape)
+        return np.fromiter(draws, dtype or form.dtype, form.size).reshape(form.shape).copy()  # NumPy's is no view
 
 
 class BranchingGenerator(np.random.Generator):

@@ -2,11 +2,14 @@
 
 Every step that the env can take is run, so it is enough to notice each draw. A draw from a generator that exists
 moves its state. A new generator asks the system for entropy. The clock is read by a call, which a profiler sees.
+Writing a file is refused too, since state in a file could be neither seen nor put back.
 """
 
+import builtins
 import contextlib
 import datetime
 import functools
+import io
 import os
 import pickle
 import random
@@ -21,8 +24,15 @@ import numpy as np
 
 from exactrl.mdp.readers.exploration.draws.branches import Branches
 from exactrl.mdp.readers.exploration.draws.generator import BranchingGenerator
-from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError, in_library, quoted_line
+from exactrl.mdp.readers.exploration.refusals import (
+    DrawRefused,
+    ExplorationError,
+    frames_of_call,
+    in_library,
+    quoted_line,
+)
 from exactrl.mdp.readers.exploration.state.kinds import GENERATORS
+from exactrl.mdp.wrapping import type_name
 
 _CLOCKS = {
     f"{name}{unit}"
@@ -35,7 +45,9 @@ _ENTROPY = {"urandom", "getrandom"}
 _SUSPECT_NAMES = (_CLOCKS | _DATES | _ENTROPY | {"Random", "seed", "uuid1", "uuid4"}) - {"time", "times", "seed"}
 _SUSPECTS = (time, datetime, random.Random, datetime.datetime, datetime.date)
 _CACHED = type(functools.cache(len))
-_RUNNER = "exactrl.mdp.readers.exploration.runner"
+_ASIDE = ("logging", "importlib._bootstrap", "linecache", "numba.core.dispatcher", "matplotlib.font_manager")
+_SEEDED = "a generator is seeded by the system"
+_WITHOUT_FILES = "Keep the state in attributes, and turn any log file off while the env is explored"
 _ADVICE = "Draw from self.np_random instead"
 
 
@@ -85,7 +97,8 @@ class Guards:
         """Whether code that uses these names must be profiled."""
         if names & _DATES and names & {"datetime64", "Timestamp", "to_datetime"}:
             raise ExplorationError(f"its code can ask NumPy or pandas for the present time. {_ADVICE}")
-        return self.suspicious or not _SUSPECT_NAMES.isdisjoint(names)
+        seeds_torch = "torch" in sys.modules and {"Generator", "seed"} <= names
+        return self.suspicious or seeds_torch or not _SUSPECT_NAMES.isdisjoint(names)
 
     def moved(self) -> bool:
         """Whether any generator has been drawn from."""
@@ -112,21 +125,31 @@ class Guards:
 
     @contextlib.contextmanager
     def standing(self) -> Iterator[None]:
-        """Refuse new generators within, and leave the old ones as they were."""
-        thread, urandom = threading.get_ident(), os.urandom
+        """Refuse new generators and the writing of files within, and leave the old generators as they were."""
+        thread, urandom, open_file = threading.get_ident(), os.urandom, io.open
         self._originals = list(self._generators.values())
 
-        def entropy(size: int) -> bytes:
+        def forbid(reason: str) -> None:
             if threading.get_ident() == thread and not _is_aside(sys._getframe()):
-                self._branches.refuse(f"a new generator is made, or the system's randomness is read. {_ADVICE}")
+                self._branches.refuse(reason)
+
+        def entropy(size: int) -> bytes:
+            forbid(f"a new generator is made, or the system's randomness is read. {_ADVICE}")
             return urandom(size)
 
-        before, vars(random)["_urandom"] = vars(random)["_urandom"], entropy  # NumPy and `secrets` ask through this
-        try:
+        def guarded_open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
+            if set(mode) & set("wax+") and file != os.devnull:
+                forbid(f"the file {file} is written, which cannot be undone. {_WITHOUT_FILES}")
+            return open_file(file, mode, *arguments, **keywords)
+
+        # NumPy and `secrets` ask for entropy through `random`, and `pathlib` opens files through `io`.
+        patches = [(vars(random), "_urandom", entropy), *((vars(it), "open", guarded_open) for it in (builtins, io))]
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.rewind)
+            for scope, name, replacement in patches:
+                undo.callback(scope.__setitem__, name, scope[name])
+                scope[name] = replacement
             yield
-        finally:
-            vars(random)["_urandom"] = before
-            self.rewind()
 
     def profiled(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         """Call `function`, and refuse it the clock and the system's entropy."""
@@ -170,7 +193,7 @@ class Guards:
         if event == "c_call":
             source = _source(called)
             if called.__name__ == "seed" and frame.f_code is random.Random.seed.__code__:
-                source = "a generator is seeded by the system" if frame.f_locals["a"] is None else None
+                source = _SEEDED if frame.f_locals["a"] is None else None
             if source is not None and not _is_aside(frame):
                 self._branches.refuse(f"{source}, which cannot be enumerated. {_ADVICE}, and count time in steps")
 
@@ -192,17 +215,17 @@ def _source(function: Any) -> str | None:
     module = owner.__name__ if isinstance(owner, types.ModuleType) else None
     if name in _ENTROPY and module == os.name:
         return "the system's randomness is read"
+    if name == "seed" and type_name(owner) == "torch._C.Generator":
+        return _SEEDED
     is_date = name in _DATES and isinstance(owner, type) and issubclass(owner, datetime.date)
     return "the clock is read" if is_date or (name in _CLOCKS and module in ("time", os.name, "pygame.time")) else None
 
 
 def _is_aside(frame: types.FrameType | None) -> bool:
-    """Whether the call comes from importing a module or from logging, which the env's outcome cannot depend on."""
-    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
-        if frame.f_globals.get("__name__") in ("logging", "importlib._bootstrap"):
-            return True
-        frame = frame.f_back
-    return frame is None
+    """Whether the call comes from importing, compiling or logging, which the env's outcome cannot depend on."""
+    frames = list(frames_of_call(frame))
+    packages = {str(it.f_globals.get("__name__")) for it in frames}
+    return not packages.isdisjoint(_ASIDE) or (bool(frames) and frames[-1].f_back is None)
 
 
 def _state(generator: Any) -> Any:

@@ -166,7 +166,7 @@ _BUILT_IN: dict[type, Kind] = {
 _VALUES = (range, slice, np.dtype, decimal.Decimal, pathlib.PurePath, re.Pattern, datetime.date, datetime.timedelta)
 _NAMED = (type, types.ModuleType, types.CodeType, enum.Enum, np.ufunc)
 _IRRELEVANT = (*GENERATORS, EnvSpec, logging.Logger, logging.Handler, types.GenericAlias, types.UnionType)
-_IRRELEVANT_PACKAGES = {"_abc", "_thread", "typing", "dataclasses", "matplotlib", "tkinter", "pyglet", "rich", "tqdm"}
+IRRELEVANT_PACKAGES = {"_abc", "_thread", "typing", "dataclasses", "matplotlib", "tkinter", "pyglet", "rich", "tqdm"}
 _IRRELEVANT_TYPES = re.compile(r"pygame\..*(Surface|Clock|Font|Window)|.*(_descriptor|_tuplegetter|NotImplementedType)")
 _NAMED_TYPES = re.compile(r".*(cython_function_or_method|_ArrayFunctionDispatcher)")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -180,7 +180,7 @@ def _kind_of(cls: type) -> Kind:
         return OPAQUE
     if (
         issubclass(cls, _IRRELEVANT)
-        or name.partition(".")[0] in _IRRELEVANT_PACKAGES
+        or name.partition(".")[0] in IRRELEVANT_PACKAGES
         or _IRRELEVANT_TYPES.fullmatch(name)
     ):
         return IRRELEVANT

@@ -8,13 +8,14 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from exactrl.mdp.readers.exploration.state.kinds import is_python_class
+from exactrl.mdp.readers.exploration.state.kinds import IRRELEVANT_PACKAGES, is_python_class
 
+_FEW_MODULES = 20
 _TRUSTED = {"gymnasium", "exactrl", "numpy"}  # they keep no state of an env's in a class or a module
 
 
 class OwnCode:
-    """The packages of the env and its wrappers, and all code that is not installed.
+    """The packages of the env and its wrappers, all code that is not installed, and small libraries in pure Python.
 
     Attributes:
         names: The names of the globals and attributes that the code read so far uses.
@@ -34,7 +35,7 @@ class OwnCode:
         else:
             module = (it.__globals__ if isinstance(it, types.FunctionType) else vars(it)).get("__name__", "")
         package = str(module).partition(".")[0]
-        return package in self._packages or not (package in _TRUSTED or _is_installed(package))
+        return package in self._packages or not (package in _TRUSTED or _is_framework(package))
 
     def read(self, code: types.CodeType) -> set[str]:
         """The names that a function uses, also in functions within it, and in text, as with `getattr`."""
@@ -56,8 +57,16 @@ def imported_by(code: types.CodeType) -> set[str]:
 
 
 @functools.cache
-def _is_installed(package: str) -> bool:
+def _is_framework(package: str) -> bool:
+    """Whether it is Python's own, or an installed package that is too large or too opaque to watch."""
     file = getattr(sys.modules.get(package), "__file__", None)
-    if file is None:
+    if file is None or package == "__main__":
         return package in sys.stdlib_module_names
-    return package != "__main__" and (file.startswith(sysconfig.get_path("stdlib")) or "-packages" in file)
+    if "-packages" not in file:
+        return file.startswith(sysconfig.get_path("stdlib"))
+    files = [getattr(it, "__file__", None) or "" for name, it in sys.modules.copy().items() if _within(name, package)]
+    return package in IRRELEVANT_PACKAGES or len(files) > _FEW_MODULES or not all(it.endswith(".py") for it in files)
+
+
+def _within(module: str, package: str) -> bool:
+    return module.partition(".")[0] == package

@@ -5,7 +5,9 @@ identities all stay as the env made them.
 """
 
 import collections
+import contextlib
 import gc
+import pickle
 import re
 import sys
 import types
@@ -173,6 +175,14 @@ class Reachable:
                     Variable(node, name).assign(first.get(name, ABSENT))
             elif kind.write is not None:
                 kind.write(node.target, node.content)
+
+    def put_back(self) -> None:
+        """Rewind for the last time. An opaque object that has changed gives way to a copy of what it was."""
+        for it, _, content, _ in list(self.nodes.values()):
+            with contextlib.suppress(Exception):  # it may no longer be pickled, or its pickle may not load
+                if kind_of(type(it)) is kinds.OPAQUE and not same(kinds.OPAQUE.read(it), content):
+                    self.substitute(it, pickle.loads(content[0]))
+        self.rewind()
 
     def substitute(self, old: Any, new: Any) -> None:
         """Put `new` wherever `old` was at first."""

@@ -117,6 +117,10 @@ class Variables:
         self.restore(Snapshot(key, tokens, values, dataclasses.replace(graph, contents=contents, watch=None)))
         self.forget()
 
+    def digest_with(self, further: list[Any]) -> bytes:
+        """A digest of the variables as they are and of `further` values, which may share objects with them."""
+        return self._walk([*(it.get(name, ABSENT) for it, name in self._places), *further], self._wholes).digest
+
     def describe(self) -> dict[str, tuple[bytes, Any]]:
         """The digest and the present value of each variable."""
         values = {it.path: it.node.target.get(it.name, ABSENT) for it in self.attributes}

@@ -7,13 +7,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival, listed
 from exactrl.mdp.readers.exploration.counters import is_number
 from exactrl.mdp.readers.exploration.draws.branches import Branches
 from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.search import Search
-from exactrl.mdp.readers.exploration.starts import Starts, listed
+from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 from exactrl.mdp.readers.exploration.validation.verification import Verification
 

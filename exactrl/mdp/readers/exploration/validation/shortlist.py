@@ -3,7 +3,8 @@
 import collections
 from collections.abc import Hashable
 
-from exactrl.mdp.readers.exploration.runner import Arrival, Runner
+from exactrl.mdp.readers.exploration.arrivals import Arrival
+from exactrl.mdp.readers.exploration.runner import Runner
 
 _FEW_VALUES = 16
 _VISITS = 2  # the first may be the very state from which the model's was made

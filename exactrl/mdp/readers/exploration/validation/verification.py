@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from exactrl.mdp.readers.exploration.arrivals import Arrival, Chances, Key, agree
 from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
-from exactrl.mdp.readers.exploration.runner import Arrival, Key, Runner
-from exactrl.mdp.readers.exploration.search import Chances, Search, agree
+from exactrl.mdp.readers.exploration.runner import Runner
+from exactrl.mdp.readers.exploration.search import Search
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 from exactrl.mdp.readers.exploration.validation.shortlist import Shortlist
