@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exactrl.experiments.report.statistics import estimate, estimate_suboptimality
+from exactrl.experiments.report.statistics import estimate, estimate_regret, estimate_suboptimality
 
 SEEDS, STUDIES = (3, 5, 10), 20_000
 
@@ -63,3 +63,21 @@ def test_a_real_agents_measures_are_covered(compare, env):
         regret, (start, end) = curves["regret"][:, -1], curves["suboptimality"].T
         assert coverage(estimate(regret[rows]), regret.mean()) >= 0.9
         assert coverage(estimate_suboptimality(np.column_stack([start[:seeds], end[rows]])), end.mean()) >= 0.9
+
+
+@pytest.mark.parametrize("seeds", SEEDS)
+@pytest.mark.parametrize("chance", [0.02, 0.1, 0.3])
+def test_regret_allows_for_the_rare_run_that_opens_a_lock(seeds, chance):
+    held = []
+    for opened in draws(stats.bernoulli(chance), seeds).T[:300]:  # such a run loses 40 of its 100 episodes
+        regret, left = np.outer(100 - 60 * opened, [0, 1]), np.column_stack([np.ones(seeds), 1 - opened])
+        _, low, high = estimate_regret(regret, left)
+        held.append(low[-1] <= 100 - 60 * chance <= high[-1])
+    assert np.mean(held) >= 0.9
+
+
+def test_regret_keeps_its_narrow_interval_once_the_runs_are_seen_to_learn(compare):
+    regret, left = np.outer([40, 41, 42], [0, 0.9, 1]), np.array([[1, 0.1, 1], [1, 0.11, 1], [1, 0.12, 1]])
+    assert np.array_equal(estimate_regret(regret, left), estimate(regret))
+    row = compare({"id": "CombinationLock", "args": {"horizon": 12}}, "direct-pg", seeds=5).summary().iloc[0]
+    assert row.regret_low == pytest.approx(row.regret * stats.binomtest(5, 5).proportion_ci(method="wilson").low)

@@ -1,6 +1,6 @@
 """The runs of one agent on one env, and their statistics."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrl.arrays import Floats
-from exactrl.experiments.report.statistics import Estimate, estimate, estimate_suboptimality, probability_lower
+from exactrl.experiments.report import statistics
+from exactrl.experiments.report.statistics import Estimate, probability_lower
 from exactrl.experiments.run.store import Cell, Run
 from exactrl.experiments.spec.measures import COUNTS, CUMULATIVE, GAIN_TITLES, TITLES
 
@@ -107,17 +108,25 @@ class Group:
             return curves
         return np.array([curves[rows].mean(axis=0) for rows in self.instances])
 
-    def estimate(self, name: str, curves: Floats) -> Estimate:
-        """The mean and the interval of a measure's `curves`, which begin at step 0."""
+    def estimate(self, name: str, read: Callable[[Floats], Floats] = np.asarray) -> Estimate:
+        """A measure's mean and interval at each checkpoint, or wherever `read` takes its curves, from step 0 on."""
+        samples, gaps = self.samples(read(self.curves[name])), self.curves.get("suboptimality")
         if name == "suboptimality":
-            return estimate_suboptimality(self.samples(curves))
-        signed = name == "return" or name not in TITLES or (self.is_average and name == "regret")
-        return estimate(self.samples(curves), signed=signed)
+            return statistics.estimate_suboptimality(samples)
+        if gaps is not None and name in (*_SUMS_OF_GAPS, "policy_regret"):
+            return statistics.estimate_regret(samples, self.samples(read(gaps)), signed=self.is_signed(name))
+        if gaps is not None and name == "return" and len(self.instances) == 1 and np.isfinite(gaps[0, 0]):
+            return statistics.estimate_return(samples, self.curves[name][0, 0] + gaps[0, 0])
+        return statistics.estimate(samples, signed=self.is_signed(name))
+
+    def is_signed(self, name: str) -> bool:
+        """Whether a measure can be negative."""
+        return name == "return" or name not in TITLES or (self.is_average and name == "regret")
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """Each measure at each checkpoint."""
-        return {name: self.estimate(name, curves) for name, curves in self.curves.items()}
+        return {name: self.estimate(name) for name in self.curves}
 
     def measure_named(self, name: str) -> str | None:
         """The name under which this group has a measure, if it does. Regret and the gap sum find each other."""

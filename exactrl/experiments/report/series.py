@@ -28,10 +28,8 @@ class Piece(NamedTuple):
     @property
     def as_seen(self) -> Estimate:
         """`estimate`, less what it allows for runs of a kind that was not seen."""
-        if self.measure != "suboptimality":
-            return self.estimate
         mean, low, high = self.estimate
-        _, *ends = estimate(self.group.samples(self.values))
+        _, *ends = estimate(self.group.samples(self.values), signed=self.group.is_signed(self.measure))
         return Estimate(mean, *np.clip(ends, low, high))
 
 
@@ -108,8 +106,11 @@ def _along_runs(group: Group, measure: str, x: str) -> Series:
         return Series(*labels, lack=f"no record of its {x}")
     if not counts[:, -1].all():
         return Series(*labels, lack="a run that finished no episode")
+    if x == group.cell.unit:
+        return Series(*labels, group.checkpoints, [Piece(group, name, group.curves[name], group.estimates[name])])
     places, values = aligned(counts, group.curves[name])
-    return Series(*labels, places, [Piece(group, name, values, group.estimate(name, values))])
+    estimated = group.estimate(name, lambda curves: aligned(counts, curves)[1])
+    return Series(*labels, places, [Piece(group, name, values, estimated)])
 
 
 def aligned(counts: Floats, curves: Floats) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrl.arrays import Floats
+from exactrl.arrays import Bools, Floats
 
 CONFIDENCE = 0.95
 
@@ -57,18 +57,45 @@ def estimate_suboptimality(samples: Floats) -> Estimate:
     mean, low, high = plain = estimate(samples)
     if len(samples) == 1:
         return plain
-    start, weight = mean[0], _quantile(np.inf) ** 2 / len(samples)
+    weight, (at_start, at_optimum) = _quantile(np.inf) ** 2 / len(samples), _crowding(samples)
     with np.errstate(invalid="ignore", divide="ignore"):
-        top = np.maximum(start, samples.max(axis=0))
+        top = np.maximum(mean[0], samples.max(axis=0))
         share = np.clip(mean / top, 0, 1)
         radius = np.sqrt(weight * share * (1 - share) + weight**2 / 4)
         least, most = (top * (share + weight / 2 + side * radius) / (1 + weight) for side in (-1, 1))
-        # The runs crowd against a value if one more run might well reach it.
-        reach = _quantile(len(samples)) * samples.std(axis=0, ddof=1) + _ROUNDING * top
-        may_differ = (np.arange(len(mean)) > 0) & (top > _ROUNDING) & np.isfinite(top)
-        low = np.where(may_differ & (np.abs(start - mean) <= reach), np.minimum(low, np.maximum(least, 0)), low)
-        high = np.where(may_differ & (mean <= reach), np.maximum(np.minimum(high, top), most), high)
+        low = np.where(at_start, np.minimum(low, np.maximum(least, 0)), low)
+        high = np.where(at_optimum, np.maximum(np.minimum(high, top), most), high)
     return Estimate(mean, low, high)
+
+
+def estimate_return(samples: Floats, best: float) -> Estimate:
+    """On one model the return is `best` less the suboptimality, so their intervals must tell the same story."""
+    mean, (gap, least, most) = samples.mean(axis=0), estimate_suboptimality(best - samples)
+    return Estimate(mean, mean - (most - gap), mean + (gap - least))
+
+
+def estimate_regret(samples: Floats, suboptimality: Floats, *, signed: bool = False) -> Estimate:
+    """`estimate`, allowing for a rare run that learns, for as long as none has been seen to.
+
+    Runs that all stay at their first policy have almost the same regret, and their spread says nothing of the one run
+    in fifty that opens the lock. The low end is then at least as far out as Wilson's for runs that all failed.
+    """
+    mean, low, high = plain = estimate(samples, signed=signed)
+    if len(samples) == 1:
+        return plain
+    stuck = np.r_[False, np.logical_and.accumulate(_crowding(suboptimality)[0][1:])]
+    least = mean / (1 + _quantile(np.inf) ** 2 / len(samples))
+    return Estimate(mean, np.where(stuck, np.minimum(low, least), low), high)
+
+
+def _crowding(suboptimality: Floats) -> tuple[Bools, Bools]:
+    """At each checkpoint after the first, whether one more run might well be untrained, and might be optimal."""
+    with np.errstate(invalid="ignore"):
+        mean = suboptimality.mean(axis=0)
+        top = np.maximum(mean[0], suboptimality.max(axis=0))
+        reach = _quantile(len(suboptimality)) * suboptimality.std(axis=0, ddof=1) + _ROUNDING * top
+        may_differ = (np.arange(len(mean)) > 0) & (top > _ROUNDING) & np.isfinite(top)
+        return may_differ & (mean[0] - mean <= reach), may_differ & (mean <= reach)
 
 
 def jackknife_radius(partial: Floats) -> float:
