@@ -8,6 +8,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from exactrl.agents import Agent
 from exactrl.envs.env import MDPEnv
@@ -38,6 +39,7 @@ def require_same_observations(agent: Any, view: View) -> None:
         raise Unscorable(
             f"{error}. Pass the env as the agent had it, with its wrappers, or check=False to score a transfer"
         ) from None
+    _require_evidence(agent, view)
 
 
 def own_views(agent: Any, stand_in: View) -> list[View]:
@@ -118,6 +120,17 @@ def _check_last_observations(agent: Any, view: View, has_own_env: bool) -> None:
             raise Unscorable("no state of this env has the last observation that the agent saw")
     if last is None and agent.num_timesteps and any(_is_unused(layer.obs_rms) for layer in view.normalisers):
         raise Unscorable("this env's normaliser has seen no observation, so it is not the one that the agent had")
+
+
+def _require_evidence(agent: Any, view: View) -> None:
+    """Loading onto an env drops the last observation, which is a Q-learner's only record of `VecNormalize`."""
+    was_dropped = networks.is_q_learner(agent) and agent.num_timesteps and networks.last_observations(agent)[0] is None
+    if was_dropped and "VecNormalize" not in view.names and isinstance(view.space, spaces.Box | spaces.Dict):
+        name = type(agent).__name__
+        raise Unscorable(
+            f"this {name} was given a new env, which erased the only sign of whether it learnt under VecNormalize. "
+            f"Load it without one, as {name}.load(path), or pass check=False if you know that it did not"
+        )
 
 
 def _is_unused(statistics: Any) -> bool:

@@ -117,6 +117,8 @@ def test_a_loaded_agent_is_scored_through_its_own_normaliser_and_refused_without
             exactrl.policy_table(loaded, env)
     with pytest.raises(ValueError, match="has seen no observation"):
         exactrl.policy_table(type(agent).load(tmp_path / "agent", fresh := normalised()), fresh)
+    with pytest.raises(ValueError, match="learnt under VecNormalize"):
+        exactrl.policy_table(type(agent).load(tmp_path / "agent", bare := linear_env()), bare)
     transfer = exactrl.policy_table(loaded, linear_env(), deterministic=True, check=False)
     assert np.array_equal(transfer.argmax(axis=1), agent.predict(features, deterministic=True)[0])
 
