@@ -285,3 +285,18 @@ def test_ppo_does_not_finish_its_rollout(compare):
     found = final(compare(mdp, "ppo", timesteps=50, seeds=1)).iloc[0]
     assert found["steps"] == 50
     assert 10 < found["gap_sum"] <= 50
+
+
+def test_policy_regret_is_not_charged_for_levels_that_a_time_limit_cuts_off(compare):
+    envs = {"id": "RiverSwim", "grid": {"max_episode_steps": [5, 20]}}
+    cut, whole = compare(envs, "psrl").groups
+    assert "before the horizon" in cut.left_out["policy_regret"][0] and "policy_regret" not in cut.curves
+    assert "policy_regret" in whole.curves
+
+
+def test_the_interval_of_the_return_mirrors_that_of_the_suboptimality(compare):
+    row = compare("RiverSwim", "psrl", seeds=3).summary().iloc[0]
+    best = exactrl.solve(exactrl.model_of(gym.make("ExactRL/RiverSwim-v0"))).value
+    assert [row["return_low"], row["return_high"]] == pytest.approx(
+        [best - row["suboptimality_high"], best - row["suboptimality_low"]]
+    )

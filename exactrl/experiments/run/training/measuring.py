@@ -16,6 +16,10 @@ from exactrl.scoring.views import View
 _AVERAGE = (
     "Average reward: regret is against the optimal gain, and return and suboptimality are in gain, the reward per step."
 )
+_COUNTS_STEPS = (
+    "its policy depends on the step of the episode, which is no part of this model's state. To score it, give a "
+    "foreign env the argument horizon={0}, or pass mdp.with_horizon({0})"
+)
 _ENDLESS = "Where its policy may never end, suboptimality is infinite if that costs for ever, and else undefined."
 _TRAPPED = (
     "it took an action after which no policy is sure to end, and that has no finite cost. A horizon or a gamma below 1 "
@@ -77,7 +81,8 @@ class Measurements:
             try:
                 probabilities(agent, view)
             except ValueError as error:  # as for a policy that counts steps, which is no function of the state
-                self.leave_out([*self.wanted_scores(), "policy_regret"], str(error))
+                reason = _COUNTS_STEPS.format(agent.problem.horizon) if agent.counts_steps else str(error)
+                self.leave_out([*self.wanted_scores(), "policy_regret"], reason)
 
     def outcome(self, regret_name: str, notes: list[str], steps_on_copies: int = 0) -> Outcome:
         """The whole curve of regret takes the name that it has at the end."""

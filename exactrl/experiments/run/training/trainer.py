@@ -11,7 +11,7 @@ from exactrl.envs.dynamics import NO_LIMIT
 from exactrl.envs.uniforms import side_generator
 from exactrl.experiments.run.training.measuring import Measurements, Outcome
 from exactrl.experiments.run.training.patching import intercepted
-from exactrl.experiments.run.training.policy_regret import SEVERAL_COPIES, UNPRICED, UNSTEADY, PolicyRegret
+from exactrl.experiments.run.training.policy_regret import CUT_SHORT, SEVERAL_COPIES, UNPRICED, UNSTEADY, PolicyRegret
 from exactrl.experiments.run.training.stopwatch import timing
 from exactrl.experiments.run.training.supervision import Supervision
 from exactrl.experiments.spec.budgets import Budget
@@ -22,6 +22,7 @@ from exactrl.experiments.spec.wrapping import Wrapper, wrapped
 from exactrl.mdp import MDP
 from exactrl.scoring.scores import OwnMeasure, Scorer
 from exactrl.wrappers import RecordRegret
+from exactrl.wrappers.limits import time_limit_of
 
 _ENV_SEED_STREAM = 20
 _SECONDS_AN_ENTRY = 5e-9  # about what it costs to log one entry of a policy table
@@ -85,7 +86,8 @@ class Training:
 
     def _in_stages(self, measures: list[str]) -> tuple[Agent, Outcome, float]:
         """The agent, its outcome, and roughly how much of its time went to logging policies."""
-        env, measurements, mdp = self.new_env(), self._measurements(measures), self.scorer.mdp
+        env, mdp = self.new_env(), self.scorer.mdp
+        measurements = self._measurements(env, measures)
         with timing() as stopwatch:
             agent = self._make(env)
             with stopwatch.paused():
@@ -122,7 +124,8 @@ class Training:
 
     def _supervised(self, reads_forced_actions: bool) -> tuple[Any, Outcome]:
         """The agent gets the env without `RecordRegret`, which would count one copy alone, and may wrap it at will."""
-        recorded, measurements = self.new_env(), self._measurements(self.measures)
+        recorded = self.new_env()
+        measurements = self._measurements(recorded, self.measures)
         if not self.insists_on_policy_regret:
             measurements.leave_out(["policy_regret"], _NOT_ASKED)
         env, notes = recorded.env, []
@@ -162,10 +165,12 @@ class Training:
     def _most_steps(self, env: Any) -> int:
         return self.budget.most_steps(env, self.contestant.n_envs)
 
-    def _measurements(self, measures: list[str]) -> Measurements:
+    def _measurements(self, env: RecordRegret, measures: list[str]) -> Measurements:
         measurements = Measurements(self.scorer, measures, self.own_measures)
-        if self.scorer.mdp.horizon is None:
+        if (horizon := self.scorer.mdp.horizon) is None:
             measurements.leave_out(["policy_regret"], "the env has no horizon")
+        elif (time_limit_of(env) or horizon) < horizon:
+            measurements.leave_out(["policy_regret"], CUT_SHORT)
         return measurements
 
 
