@@ -104,6 +104,10 @@ OPTIONAL = "try:\n    import own_fast\n    action = 1\nexcept ImportError:\n    
 BY_PATH = """spec = importlib.util.spec_from_file_location("x", "x.py")
 spec.loader.exec_module(x := importlib.util.module_from_spec(spec))
 action = x.ACTION"""
+BY_C = """libc, first = ctypes.CDLL(None), ctypes.create_string_buffer(1)
+file = libc.open(os.fsencode(@), 0)
+libc.read(file, first, 1), libc.close(file)
+action = first.raw"""
 # The top of the agent's module, the start of its `learn`, its files (a pair is before and after), and the reason.
 CHANGES = {
     "folder without __init__": (
@@ -149,6 +153,14 @@ CHANGES = {
         {"a": APPEARS},
         "a",
     ),
+    "read by compiled code": ("import ctypes", BY_C.replace("@", "'a.txt'"), {"a.txt": DATA}, "file a.txt"),
+    "read by compiled code from a global path": (
+        "import ctypes\nDATA = pathlib.Path(__file__).parent / 'd' / 'a.txt'",
+        BY_C.replace("@", "DATA"),
+        {"d/a.txt": DATA},
+        "file",
+    ),
+    "read by a program": ("", "action = os.system('grep -q 0 a%d' % 1) > 0", {"a1": DATA}, "file a1"),
     "missing path": ("", "action = os.path.exists('flag')", {"flag": APPEARS}, "path flag"),
     "listing": ("", "action = len(glob.glob('d/*.txt'))", {"d/other": "", "d/a.txt": APPEARS}, "folder d"),
     "variable": (

@@ -51,7 +51,8 @@ class Extras(NamedTuple):
 class Job(NamedTuple):
     """`key` is the hash of `settings`, and `task`, `contestant` and `extras`, if any, are packed objects.
 
-    What the run reads is `recorded`, unless it has no extras and one of our agents with plain arguments.
+    What the run reads is `recorded`, unless it has no extras and one of our agents with plain arguments. It may
+    read the `named_files` unseen.
     """
 
     key: str
@@ -61,6 +62,7 @@ class Job(NamedTuple):
     extras: bytes
     recorded: bool
     timeout: float
+    named_files: tuple[str, ...] = ()
 
 
 def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
@@ -73,7 +75,7 @@ def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
                     "install the same exactrl on both"
                 )
             env, scorer, checksum = _prepared(job.task, job.settings["instance_seed"])
-            with recording_of(job.contestant, job.recorded) as contestant:
+            with recording_of(job.contestant, job.recorded, job.named_files) as contestant:
                 run = _trained(job, contestant, env, scorer, on_loaded)
             settings = job.settings | {CHECKSUM: checksum}
             return dataclasses.replace(run, settings=settings, versions=_versions(job), inputs=_inputs(job))
@@ -82,13 +84,13 @@ def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
 
 
 @contextlib.contextmanager
-def recording_of(packed: bytes, recorded: bool) -> Iterator[Contestant]:
+def recording_of(packed: bytes, recorded: bool, named_files: Iterable[str] = ()) -> Iterator[Contestant]:
     """A copy of a packed agent. What it reads meanwhile counts for all its later runs in this process."""
     if not recorded:
         yield pickle.loads(packed)
         return
     recorder = _recorders.setdefault(packed, Recorder())
-    with _one_run_at_a_time, recorder.recording():
+    with _one_run_at_a_time, recorder.recording(named_files):
         contestant = pickle.loads(packed)
         package = name_of(contestant.source).partition(":")[0].partition(".")[0]
         recorder.package = "" if package in origins.FRAMEWORKS or package in sys.stdlib_module_names else package

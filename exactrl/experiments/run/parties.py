@@ -14,6 +14,7 @@ from exactrl.agents import AGENTS
 from exactrl.experiments.run.jobs import Extras, checksum_of
 from exactrl.experiments.run.provenance import origins
 from exactrl.experiments.run.provenance.identity import describe, digest, name_of
+from exactrl.experiments.run.provenance.named_files import files_named_in
 from exactrl.experiments.run.provenance.pickling import fingerprint, pack
 from exactrl.experiments.spec import measures, sources
 from exactrl.experiments.spec.contestants import Contestant, resolve_agent
@@ -121,6 +122,7 @@ class Player(NamedTuple):
     arguments: str
     packed: bytes
     recorded: bool
+    named_files: tuple[str, ...]
 
     def plays_on(self, env: Env) -> bool:
         wanted = self.entry.envs
@@ -176,7 +178,8 @@ def players_of(entry: AgentEntry, folder: Path, env_names: set[str]) -> Iterator
             settings |= {"observation": observation} if observation else {}
             plain = all(value is None or isinstance(value, int | float | str) for value in args.values())
             only_ours = isinstance(source, str) and source in AGENTS and plain
-            yield Player(entry, variant, observation, settings, _exactly(args), pack(contestant), not only_ours)
+            sent = pack(contestant), not only_ours, () if only_ours else files_named_in(contestant)
+            yield Player(entry, variant, observation, settings, _exactly(args), *sent)
 
 
 def _exactly(args: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ from exactrl.experiments.run import global_state, tuning
 from exactrl.experiments.run.jobs import Job, recording_of, unpacked
 from exactrl.experiments.run.parties import Env, Measures, Player, about, envs_of, players_of
 from exactrl.experiments.run.provenance.identity import RESULTS_VERSION, digest
+from exactrl.experiments.run.provenance.named_files import files_named_in
 from exactrl.experiments.run.store import Cell, Run
 from exactrl.experiments.spec.budgets import Budget
 from exactrl.experiments.spec.study import DEFAULT_BUDGET, Study, Tune
@@ -197,7 +198,8 @@ class _Planner:
             task, extras = env.packed(instance, player.observation, measures)
             of_instance = shared | env.content([instance]) | {"instance_seed": instance}
             of_instance |= {"env_note": note} if (note := env.task(instance).note) else {}
-            sent = task, player.packed, extras, player.recorded or bool(extras), self._study.timeout
+            files = player.named_files + (files_named_in([env.task(instance).outer, measures.own]) if extras else ())
+            sent = task, player.packed, extras, player.recorded or bool(extras), self._study.timeout, files
             runs = (of_instance | {"seed": seed, "agent_seed": _agent_seed(instance, seed)} for seed in seeds)
             jobs += [Job(digest(run), run, *sent) for run in runs]
         settings = shared | env.content(instances) | {"instance_seeds": instances, "seeds": seeds}

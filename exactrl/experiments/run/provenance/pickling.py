@@ -31,7 +31,7 @@ def pack(value: Any) -> bytes:
 
     So a worker needs no copy of their files, and runs the code that was hashed even if they are edited meanwhile.
     """
-    _Packer(packed := io.BytesIO()).dump(value)
+    Packer(packed := io.BytesIO()).dump(value)
     # pickle ignores this tail. It keeps what a process remembers about one study's agent from the next study's.
     return packed.getvalue() + uuid.uuid4().bytes
 
@@ -46,7 +46,7 @@ def _fingerprint(value: Any, sorting: frozenset[int]) -> str:
     return hashlib.sha256(content.getvalue()).hexdigest()[:24]
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Packs the user's code so that a run gets a copy of it, which draws the numbers of that run's seed."""
 
     def dump(self, value: Any) -> None:
@@ -99,7 +99,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return recipe
 
 
-class _Hasher(_Packer):
+class _Hasher(Packer):
     """Writes a pickle that is never loaded, with no paths, line numbers, addresses or traces of the hash seed."""
 
     def __init__(self, file: io.BytesIO, sorting: frozenset[int]) -> None:

@@ -4,10 +4,11 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class Recorder:
         self._assigned = {f"variable {name}" for name in ONE_THREAD}
         self._read: dict[str, str] = {}  # in this run: each entry's absolute path
         self._written: set[str] = set()
+        self._named: set[str] = set()  # in this run: paths that may be read where Python does not see it
         self._folder, self._began, self._has_children = Path(), 0, False
 
     @property
@@ -48,11 +50,11 @@ class Recorder:
         return late_imports.loaded_libraries() | _held_by_libraries | self._inputs
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        """One run, or one making of the agent."""
+    def recording(self, named_files: Iterable[str] = ()) -> Iterator[None]:
+        """One run, or one making of the agent. The files that its code names count as read, unless it changes them."""
         global _active
         _install_hook()
-        self._read, self._written = {}, set()
+        self._read, self._written, self._named = {}, set(), set(named_files)
         self._folder, self._began, self._has_children = Path.cwd(), time.time_ns(), False
         before = type(os.environ), os.stat, sys.argv, _active
         with self._imports.in_force():
@@ -62,6 +64,7 @@ class Recorder:
                 yield
             finally:
                 os.environ.__class__, os.stat, sys.argv, _active = before
+                self._note_named_files()
                 self._forget_outputs()
 
     def read(self, kind: str, path: Any) -> None:
@@ -72,25 +75,21 @@ class Recorder:
         if name.endswith(".pyc") and "__pycache__" in name:
             name = importlib.util.source_from_cache(name)
         place = _absolute(name)
-        if place.startswith(_SYSTEM) or origins.is_installed(place) or self._is_output(place):
-            return
-        if kind == "file" and self._was_written_unseen(place):
+        if not self._may_be_input(place) or (kind == "file" and self._was_written_unseen(place)):
             return
         entry = f"{kind} {name if Path.cwd() == self._folder else place}"
-        self._read[entry] = place
-        self._note(entry, state := inputs.state_of(entry))
-        if kind == "file" and entry == f"file {place}" and Path(place).is_relative_to(self._folder):
-            # The path may have been worked out from the project's, and would then be another in a copy of it.
-            self._read[copy := f"{inputs.COPY} {Path(place).relative_to(self._folder)}"] = place
-            self._note(copy, state)
-        if reader.through_a_library and state is not None:
+        if (state := self._note_path(entry, place)) is not None and reader.through_a_library:
             _held_by_libraries[entry] = state
 
     def wrote(self, path: Any) -> None:
         self._written.add(_absolute(os.fsdecode(path)))
 
-    def started_a_program(self) -> None:
+    def started_a_program(self, command: Any) -> None:
+        """The program may read any file on its command line."""
         self._has_children = True
+        if self._reader():
+            for argument in map(os.fsdecode, command if isinstance(command, list | tuple) else [command]):
+                self._named |= {argument, *re.split(r"""[\s"'=<>|;]+""", argument)} - {sys.executable}
 
     def read_setting(self, entry: str) -> None:
         """The run reads a variable or the command line."""
@@ -111,6 +110,27 @@ class Recorder:
     def _note(self, entry: str, state: str | None) -> None:
         if self._inputs.setdefault(entry, state) != state:
             self._inputs[entry] = _UNSTEADY
+
+    def _note_path(self, entry: str, place: str) -> str | None:
+        self._read[entry] = place
+        self._note(entry, state := inputs.state_of(entry))
+        if entry == f"file {place}" and Path(place).is_relative_to(self._folder):
+            # The path may have been worked out from the project's, and would then be another in a copy of it.
+            self._read[copy := f"{inputs.COPY} {Path(place).relative_to(self._folder)}"] = place
+            self._note(copy, state)
+        return state
+
+    def _note_named_files(self) -> None:
+        seen = {place for entry, place in self._read.items() if entry.startswith("file ")}
+        for name in self._named:
+            with contextlib.suppress(OSError, ValueError):
+                place = _absolute(str(self._folder / name))
+                is_unchanged = Path(place).is_file() and Path(place).stat().st_mtime_ns < self._began
+                if is_unchanged and place not in seen and self._may_be_input(place):
+                    self._note_path(f"file {name if Path.cwd() == self._folder else place}", place)
+
+    def _may_be_input(self, place: str) -> bool:
+        return not (place.startswith(_SYSTEM) or origins.is_installed(place) or self._is_output(place))
 
     def _is_output(self, place: str) -> bool:
         return place in self._written or any(str(folder) in self._written for folder in Path(place).parents)
@@ -206,8 +226,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.mkdir": lambda path, *_: _tell(_made_folder, path),
     "os.remove": lambda path, *_: _tell(Recorder.wrote, path),
     "os.rename": lambda _, path, *__: _tell(Recorder.wrote, path),
-    "os.system": lambda *_: _tell(Recorder.started_a_program),
-    "subprocess.Popen": lambda *_: _tell(Recorder.started_a_program),
+    "os.system": lambda command: _tell(Recorder.started_a_program, command),
+    "subprocess.Popen": lambda _, command, *__: _tell(Recorder.started_a_program, command),
     "ctypes.dlopen": lambda path: _tell(Recorder.read, "file", path),
     "sqlite3.connect": lambda path: _opened(path, None, os.O_RDWR),
 }
