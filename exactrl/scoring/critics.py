@@ -11,9 +11,9 @@ from exactrl.agents import Agent
 from exactrl.arrays import Floats
 from exactrl.exact.policies import read_policy
 from exactrl.scoring import networks
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.functions import tabulated
 from exactrl.scoring.policies import choices, executed_policy, require_fitting_spaces
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.transfer import own_views, require_same_observations
 from exactrl.scoring.views import View, view_of
 

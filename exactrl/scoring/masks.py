@@ -12,7 +12,7 @@ from exactrl.arrays import Bools, Floats
 from exactrl.mdp import MDP
 from exactrl.rollouts.masks import as_executed
 from exactrl.scoring.batches import as_rows
-from exactrl.scoring.probing import Unscorable
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.views import View
 
 

@@ -11,8 +11,8 @@ from exactrl.arrays import Floats
 from exactrl.exact.policies import read_policy
 from exactrl.mdp import MDP
 from exactrl.scoring import masks, networks
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.functions import tabulated
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.transfer import require_same_observations
 from exactrl.scoring.views import View, view_of
 

@@ -14,9 +14,9 @@ from exactrl.agents import Agent
 from exactrl.envs.env import MDPEnv
 from exactrl.scoring import networks
 from exactrl.scoring.batches import as_rows
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.images import ChannelsFirst
 from exactrl.scoring.masks import shown_masks
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.views import REWARDING_NAMES, OutOfSight, View, is_env, is_vec_normalize, views_of
 
 _DEPTH, _ITEMS = 4, 64  # how far an agent's attributes are searched for its env

@@ -19,9 +19,10 @@ from exactrl.mdp.model import content_of
 from exactrl.mdp.readers.files import same_content
 from exactrl.mdp.wrapping import HARMLESS_NAMES, is_harmless
 from exactrl.scoring.batches import as_rows
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.images import ChannelsFirst
 from exactrl.scoring.networks import is_sb3_model, is_sb3_object
-from exactrl.scoring.probing import Unscorable, is_normaliser, transformed
+from exactrl.scoring.wrapper_trial import is_normaliser, transformed
 from exactrl.wrappers.model import base_env, wrapper_names
 
 # A wrapper is known by the classes whose `step` and `reset` it uses, so a subclass that overrides neither is known too.

@@ -58,7 +58,7 @@ def overview(groups: Sequence[Group]) -> Figure:
         ]
         row[0].set_title(env, loc="left", fontweight="bold", parse_math=False)
         if len(rivals) < len(here):
-            row[0].set_xlabel(f"{row[0].get_xlabel()}, in the runs of {budget.amount:,}")
+            row[0].set_xlabel(f"{row[0].get_xlabel()}, in the runs of {budget.count:,}")
         if lines := max(drawn, key=lambda lines: sum(line.axes is not None for line in lines)):
             add_legend(row[-1], lines, loc="center left", bbox_to_anchor=(1.03, 0.5))
     return figure

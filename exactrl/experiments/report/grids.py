@@ -5,10 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from exactrl.experiments.report.groups import Group, measures_of
 from exactrl.experiments.run.store import Cell
-from exactrl.experiments.spec.measures import COUNTS, TITLES
+from exactrl.experiments.spec.measures import RESERVED
 
-_TAKEN = {"env", "agent", "instance_seed", "seed", "runs", "distinct_runs", "instances", "failed", "missing", "notes"}
-_TAKEN |= {"budget", "chosen", *COUNTS, *TITLES}
+_TAKEN = {*RESERVED, "budget", "chosen"}
 
 
 class Argument(NamedTuple):

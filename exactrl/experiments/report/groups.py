@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +10,10 @@ from exactrl.arrays import Floats
 from exactrl.experiments.report import statistics
 from exactrl.experiments.report.statistics import Estimate, probability_lower
 from exactrl.experiments.run.store import Cell, Run
-from exactrl.experiments.spec.measures import COUNTS, CUMULATIVE, GAIN_TITLES, TITLES
+from exactrl.experiments.spec.budgets import Budget
+from exactrl.experiments.spec.measures import COUNTS, CUMULATIVE, GAIN_TITLES, TITLES, same_measure
 
 _ROUNDING = 1e-12  # of the largest value on the curves
-_SUMS_OF_GAPS = ("regret", "gap_sum")
-
-
-class Budget(NamedTuple):
-    amount: int
-    unit: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +107,7 @@ class Group:
         samples, gaps = self.samples(read(self.curves[name])), self.curves.get("suboptimality")
         if name == "suboptimality":
             return statistics.estimate_suboptimality(samples)
-        if gaps is not None and name in (*_SUMS_OF_GAPS, "policy_regret"):
+        if gaps is not None and name in ("regret", "gap_sum", "policy_regret"):
             return statistics.estimate_regret(samples, self.samples(read(gaps)), signed=self.is_signed(name))
         if gaps is not None and name == "return" and len(self.instances) == 1 and np.isfinite(gaps[0, 0]):
             return statistics.estimate_return(samples, self.curves[name][0, 0] + gaps[0, 0])
@@ -176,11 +170,6 @@ def _is_eventful(name: str, curve: Floats, checkpoints: Floats) -> bool:
         if is_count and np.allclose(curve, curve[-1] * checkpoints / checkpoints[-1], rtol=0, atol=1):
             return False
     return not np.allclose(curve, curve[0], rtol=0, atol=_ROUNDING, equal_nan=True)
-
-
-def same_measure(name: str) -> tuple[str, ...]:
-    """The names under which runs may have stored a measure."""
-    return _SUMS_OF_GAPS if name in _SUMS_OF_GAPS else (name,)
 
 
 def by_env(groups: Sequence[Group]) -> dict[str, list[Group]]:

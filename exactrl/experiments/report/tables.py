@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from exactrl import checks
 from exactrl.experiments.report.grids import point_text
-from exactrl.experiments.report.groups import Group, same_measure, shared_title, titles_for
+from exactrl.experiments.report.groups import Group, shared_title, titles_for
 from exactrl.experiments.report.series import ALONG_RUNS, series_of
 from exactrl.experiments.report.slopes import Range, Slope, fit
-from exactrl.experiments.spec.measures import TITLES, steps_text
+from exactrl.experiments.spec.measures import TITLES, same_measure, steps_text
 
 HEADLINE = ("regret", "policy_regret", "suboptimality", "seconds")
 INTERVAL_NOTE = "Final means, with 95% intervals over seeds, or over instances where there are several."

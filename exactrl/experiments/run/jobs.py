@@ -25,8 +25,8 @@ from exactrl.experiments.run.provenance.late_imports import first_state
 from exactrl.experiments.run.provenance.recording import Recorder
 from exactrl.experiments.run.store import Run
 from exactrl.experiments.run.training.trainer import Kind, Training
+from exactrl.experiments.spec.agent_makers import AgentMaker
 from exactrl.experiments.spec.budgets import Budget
-from exactrl.experiments.spec.contestants import Contestant
 from exactrl.experiments.spec.tasks import Task
 from exactrl.experiments.spec.wrapping import Wrapper
 from exactrl.mdp import MDP
@@ -49,7 +49,7 @@ class Extras(NamedTuple):
 
 
 class Job(NamedTuple):
-    """`key` is the hash of `settings`, and `task`, `contestant` and `extras`, if any, are packed objects.
+    """`key` is the hash of `settings`, and `task`, `maker` and `extras`, if any, are packed objects.
 
     What the run reads is `recorded`, unless it has no extras and one of our agents with plain arguments. It may
     read the `named_files` unseen.
@@ -58,7 +58,7 @@ class Job(NamedTuple):
     key: str
     settings: dict[str, Any]
     task: bytes
-    contestant: bytes
+    maker: bytes
     extras: bytes
     recorded: bool
     timeout: float
@@ -75,8 +75,8 @@ def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
                     "install the same exactrl on both"
                 )
             env, scorer, checksum = _prepared(job.task, job.settings["instance_seed"])
-            with recording_of(job.contestant, job.recorded, job.named_files) as contestant:
-                run = _trained(job, contestant, env, scorer, on_loaded)
+            with recording_of(job.maker, job.recorded, job.named_files) as maker:
+                run = _trained(job, maker, env, scorer, on_loaded)
             settings = job.settings | {CHECKSUM: checksum}
             return dataclasses.replace(run, settings=settings, versions=_versions(job), inputs=_inputs(job))
         except (Exception, SystemExit):
@@ -84,17 +84,17 @@ def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
 
 
 @contextlib.contextmanager
-def recording_of(packed: bytes, recorded: bool, named_files: Iterable[str] = ()) -> Iterator[Contestant]:
+def recording_of(packed: bytes, recorded: bool, named_files: Iterable[str] = ()) -> Iterator[AgentMaker]:
     """A copy of a packed agent. What it reads meanwhile counts for all its later runs in this process."""
     if not recorded:
         yield pickle.loads(packed)
         return
     recorder = _recorders.setdefault(packed, Recorder())
     with _one_run_at_a_time, recorder.recording(named_files):
-        contestant = pickle.loads(packed)
-        package = name_of(contestant.source).partition(":")[0].partition(".")[0]
+        maker = pickle.loads(packed)
+        package = name_of(maker.source).partition(":")[0].partition(".")[0]
         recorder.package = "" if package in origins.FRAMEWORKS or package in sys.stdlib_module_names else package
-        yield contestant
+        yield maker
 
 
 def unpacked(extras: bytes) -> Extras:
@@ -105,22 +105,22 @@ def unpacked(extras: bytes) -> Extras:
 def forget_agents(jobs: Iterable[Job]) -> None:
     """Free what this process holds for the agents of a study that has ended."""
     for job in jobs:
-        _recorders.pop(job.contestant, None)
-        _kinds.pop((hash(job.task), job.contestant), None)
+        _recorders.pop(job.maker, None)
+        _kinds.pop((hash(job.task), job.maker), None)
 
 
 def _trained(
-    job: Job, contestant: Contestant, env: RecordRegret, scorer: Scorer, on_loaded: Callable[[], None] | None
+    job: Job, maker: AgentMaker, env: RecordRegret, scorer: Scorer, on_loaded: Callable[[], None] | None
 ) -> Run:
-    settings, task, packed = job.settings, job.task, job.contestant
+    settings, task, packed = job.settings, job.task, job.maker
     seed = settings["agent_seed"]
 
-    def training_of(contestant: Contestant) -> Training:
+    def training_of(maker: AgentMaker) -> Training:
         wrappers, own = unpacked(job.extras)
         return Training(
             new_env=functools.partial(_copy_of, env),
             scorer=scorer,
-            contestant=contestant,
+            maker=maker,
             seed=seed,
             budget=Budget.of(settings),
             checkpoints=settings["checkpoints"],
@@ -130,7 +130,7 @@ def _trained(
             wrappers=wrappers,
         )
 
-    training = training_of(contestant)
+    training = training_of(maker)
     if (pair := (hash(task), packed)) not in _kinds:
         _kinds[pair] = training.rehearse()
         # Unpacked again, so that this run finds the globals of the user's code as every later run will.
@@ -142,7 +142,7 @@ def _trained(
     if isinstance(agent, Agent):
         resolved = describe(agent.hyperparameters._asdict())
     else:
-        resolved = contestant.defaults(scorer.mdp.gamma) | settings["agent_args"]
+        resolved = maker.defaults(scorer.mdp.gamma) | settings["agent_args"]
     if "observation" in settings:
         fields["notes"].append(f'It had observations of its own: "{settings["observation"]}".')
     if "env_note" in settings:
@@ -194,7 +194,7 @@ def _prepared(task: bytes, instance_seed: int | None) -> tuple[RecordRegret, Sco
 
 def _inputs(job: Job) -> Inputs:
     core = {entry: first_state(entry) for entry in (f"library {name}" for name in origins.CORE)}
-    return core | (_recorders[job.contestant].inputs if job.recorded else {})
+    return core | (_recorders[job.maker].inputs if job.recorded else {})
 
 
 def _versions(job: Job) -> dict[str, str]:

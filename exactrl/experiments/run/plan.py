@@ -12,7 +12,7 @@ from exactrl.agents import Agent
 from exactrl.exact import uniform_policy
 from exactrl.experiments.run import global_state, tuning
 from exactrl.experiments.run.jobs import Job, recording_of, unpacked
-from exactrl.experiments.run.parties import Env, Measures, Player, about, envs_of, players_of
+from exactrl.experiments.run.preparation import Measures, PreparedAgent, PreparedEnv, about, agents_of, envs_of
 from exactrl.experiments.run.provenance.identity import RESULTS_VERSION, digest
 from exactrl.experiments.run.provenance.named_files import files_named_in
 from exactrl.experiments.run.store import Cell, Run
@@ -70,13 +70,13 @@ def make_plan(study: Study, folder: Path) -> Plan:
     with global_state.restored():
         planner, envs = _Planner(study, folder), list(envs_of(study, folder))
         names = {name for env in envs for name in env.names}
-        agents = [list(players_of(entry, folder, names)) for entry in study.agents]
+        agents = [list(agents_of(entry, folder, names)) for entry in study.agents]
         _require_distinct("envs", [env.variant.label for env in envs])
         for env in envs:
-            planner.add(env, [players for players in agents if players[0].plays_on(env)])
+            planner.add(env, [grid for grid in agents if grid[0].runs_on(env)])
     plan = planner.plan
     placed = {part.family for cell in plan.cells for part in (cell, *cell.trials)}
-    for label in (player.variant.label for players in agents for player in players):
+    for label in (agent.variant.label for grid in agents for agent in grid):
         if label not in placed:
             reason = next(skip for skip in plan.skipped if skip["family"] == label)
             raise ValueError(f"{label} fits none of its envs. On {reason['env']}: {reason['reason']}")
@@ -92,20 +92,20 @@ class _Planner:
         self._deciding = Measures.of(study, folder, study.tune.measure) if study.tune else self._measures
         self._made: dict[str | None, Any] = {}  # the present env, by its observation
 
-    def add(self, env: Env, agents: list[list[Player]]) -> None:
+    def add(self, env: PreparedEnv, agents: list[list[PreparedAgent]]) -> None:
         study, plan = self._study, self.plan
         usual = env.entry.budgets or study.budgets or [DEFAULT_BUDGET]
         with about(env.variant.label):
             self._check(env)
         first_cell, jobs = len(plan.cells), list[Job]()
-        for players in agents:
-            budgets = players[0].entry.budgets or usual
-            tune = study.tune if players[0].entry.grid else None
-            for rivals, budget in itertools.product([players] if tune else [[it] for it in players], budgets):
+        for grid in agents:
+            budgets = grid[0].entry.budgets or usual
+            tune = study.tune if grid[0].entry.grid else None
+            for rivals, budget in itertools.product([grid] if tune else [[it] for it in grid], budgets):
                 suffix = "" if [budget] == usual else f", {budget}"
-                if not (fit := [player for player in rivals if self._fits(env, player, budget, suffix)]):
+                if not (fit := [agent for agent in rivals if self._fits(env, agent, budget, suffix)]):
                     continue
-                seeds = players[0].entry.seeds or study.seeds
+                seeds = grid[0].entry.seeds or study.seeds
                 if tune:
                     cell, own = self._tuned(env, fit, budget, suffix, seeds, tune)
                 else:
@@ -115,7 +115,7 @@ class _Planner:
         _require_distinct("agents", [cell.agent for cell in plan.cells[first_cell:]])
         plan.jobs |= {job.key: job for job in sorted(jobs, key=_turn)}
 
-    def _check(self, env: Env) -> None:
+    def _check(self, env: PreparedEnv) -> None:
         """Make the env, and try the user's measures on its model."""
         instance = env.instances(self._study.instance_seeds)[0]
         env.content(list(env.tasks))
@@ -126,17 +126,17 @@ class _Planner:
             with about(f"the measure {name}"):
                 own_score(name, function, mdp, uniform_policy(mdp))
 
-    def _fits(self, env: Env, player: Player, budget: Budget, suffix: str) -> bool:
-        label, instance = player.variant.label, env.instances(self._study.instance_seeds)[0]
+    def _fits(self, env: PreparedEnv, agent: PreparedAgent, budget: Budget, suffix: str) -> bool:
+        label, instance = agent.variant.label, env.instances(self._study.instance_seeds)[0]
         with about(env.variant.label):
             budget.most_steps(self._made[None])
         try:
-            with about(""), recording_of(player.packed, player.recorded) as contestant:
-                if (observation := player.observation) not in self._made:
+            with about(""), recording_of(agent.packed, agent.recorded) as maker:
+                if (observation := agent.observation) not in self._made:
                     self._made[observation] = env.task(instance, observation).unrecorded(instance)
                 outer = unpacked(env.packed(instance, observation, self._measures)[1]).wrappers
-                made, seed = wrapped(self._made[observation], outer), (player.entry.seeds or self._study.seeds)[0]
-                _require_granted_starts(contestant.make(made, seed, budget.most_steps(made, contestant.n_envs)))
+                made, seed = wrapped(self._made[observation], outer), (agent.entry.seeds or self._study.seeds)[0]
+                _require_granted_starts(maker.make(made, seed, budget.most_steps(made, maker.n_envs)))
         except ValueError as error:
             reason = _with_remedy(str(error), self._made[None])
             if not self._study.skip_unfit:
@@ -146,22 +146,24 @@ class _Planner:
             return False
         return True
 
-    def _reported(self, env: Env, player: Player, budget: Budget, suffix: str, seeds: list[int]) -> Planned:
+    def _reported(
+        self, env: PreparedEnv, agent: PreparedAgent, budget: Budget, suffix: str, seeds: list[int]
+    ) -> Planned:
         instances, checkpoints = env.instances(self._study.instance_seeds), budget.checkpoints(self._study.checkpoints)
-        return self._planned(env, player, budget, suffix, instances, seeds, checkpoints, self._measures)
+        return self._planned(env, agent, budget, suffix, instances, seeds, checkpoints, self._measures)
 
     def _tuned(
-        self, env: Env, players: list[Player], budget: Budget, suffix: str, seeds: list[int], tune: Tune
+        self, env: PreparedEnv, grid: list[PreparedAgent], budget: Budget, suffix: str, seeds: list[int], tune: Tune
     ) -> Planned:
         """The cell that waits for a winner, and the jobs of its trials."""
         instances, tried = env.instances(tune.instance_seeds), tune.seeds or seeds
         if not env.has_instances:  # the noise that these instances would have had
             tried = [_agent_seed(instance, seed) for instance in tune.instance_seeds for seed in tried]
-        _require_distinct("agents", [player.variant.label for player in players])
+        _require_distinct("agents", [agent.variant.label for agent in grid])
         ends = [0, budget.count]
-        trials = [self._planned(env, it, budget, suffix, instances, tried, ends, self._deciding) for it in players]
-        name, finalists = players[0].variant.name, list[Planned]()
-        for cell, jobs in (self._reported(env, player, budget, suffix, seeds) for player in players):
+        trials = [self._planned(env, it, budget, suffix, instances, tried, ends, self._deciding) for it in grid]
+        name, finalists = grid[0].variant.name, list[Planned]()
+        for cell, jobs in (self._reported(env, agent, budget, suffix, seeds) for agent in grid):
             finalists.append(Planned(dataclasses.replace(cell, agent=name + suffix, family=name), jobs))
         tuned_with, reported_with = ({job.settings["agent_seed"] for job in it[0].jobs} for it in (trials, finalists))
         if shared := tuned_with & reported_with:
@@ -180,8 +182,8 @@ class _Planner:
 
     def _planned(
         self,
-        env: Env,
-        player: Player,
+        env: PreparedEnv,
+        agent: PreparedAgent,
         budget: Budget,
         suffix: str,
         instances: list[int | None],
@@ -190,22 +192,22 @@ class _Planner:
         measures: Measures,
     ) -> Planned:
         self._count = checks.integer("the number of runs", self._count + len(instances) * len(seeds), 1, MAX_RUNS)
-        shared = env.settings | player.settings | budget.settings | measures.settings
+        shared = env.settings | agent.settings | budget.settings | measures.settings
         shared |= {"checkpoints": checkpoints, "results_version": RESULTS_VERSION}
-        shared["arguments"] = digest([env.arguments, player.arguments])
+        shared["arguments"] = digest([env.arguments, agent.arguments])
         jobs = []
         for instance in instances:
-            task, extras = env.packed(instance, player.observation, measures)
+            task, extras = env.packed(instance, agent.observation, measures)
             of_instance = shared | env.content([instance]) | {"instance_seed": instance}
             of_instance |= {"env_note": note} if (note := env.task(instance).note) else {}
-            files = player.named_files + (files_named_in([env.task(instance).outer, measures.own]) if extras else ())
-            sent = task, player.packed, extras, player.recorded or bool(extras), self._study.timeout, files
+            files = agent.named_files + (files_named_in([env.task(instance).outer, measures.own]) if extras else ())
+            sent = task, agent.packed, extras, agent.recorded or bool(extras), self._study.timeout, files
             runs = (of_instance | {"seed": seed, "agent_seed": _agent_seed(instance, seed)} for seed in seeds)
             jobs += [Job(digest(run), run, *sent) for run in runs]
         settings = shared | env.content(instances) | {"instance_seeds": instances, "seeds": seeds}
-        place, agent, keys = env.variant, player.variant, [job.key for job in jobs]
-        grids = place.name, agent.name, place.point, agent.point
-        return Planned(Cell(place.label, agent.label + suffix, agent.label, settings, keys, *grids), jobs)
+        where, who, keys = env.variant, agent.variant, [job.key for job in jobs]
+        grids = where.name, who.name, where.point, who.point
+        return Planned(Cell(where.label, who.label + suffix, who.label, settings, keys, *grids), jobs)
 
 
 def _agent_seed(instance: int | None, seed: int) -> int:

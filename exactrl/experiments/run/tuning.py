@@ -9,7 +9,7 @@ import numpy as np
 
 from exactrl.experiments.run.jobs import same_checksum
 from exactrl.experiments.run.store import Cell, Run, Tuning
-from exactrl.experiments.spec.measures import TITLES
+from exactrl.experiments.spec.measures import TITLES, same_measure
 from exactrl.experiments.spec.study import Tune
 
 _ROUNDING = 1e-9  # relative: the solver's guarantee
@@ -52,7 +52,7 @@ def decided(tuning: Tuning, runs: Mapping[str, Run]) -> Tuning:
 
 
 def _score(runs: list[Run | None], measure: str) -> float | None:
-    names = ("regret", "gap_sum") if measure == "regret" else (measure,)
+    names = same_measure(measure)
     finals = [
         next((run.curves[name][-1] for name in names if name in run.curves), np.nan) if run else np.nan for run in runs
     ]

@@ -31,6 +31,11 @@ RESERVED |= {"runs", "distinct_runs", "instances", "failed", "missing"}
 CUMULATIVE = ("regret", "gap_sum", "policy_regret", "seconds")
 
 
+def same_measure(name: str) -> tuple[str, ...]:
+    """The names under which runs may have stored a measure."""
+    return ("regret", "gap_sum") if name in ("regret", "gap_sum") else (name,)
+
+
 def steps_text(steps: int) -> str:
     """30k for 30,000, and 10M for 10,000,000."""
     unit, suffix = next(pair for pair in ((10**9, "G"), (10**6, "M"), (10**3, "k"), (1, "")) if steps % pair[0] == 0)

@@ -10,7 +10,6 @@ from typing import Any
 
 import gymnasium as gym
 
-from exactrl import checks
 from exactrl.envs.env import MDPEnv
 from exactrl.envs.own_observations import MODES, observer_for
 from exactrl.experiments.spec import foreign, wrapping
@@ -18,6 +17,7 @@ from exactrl.experiments.spec.entries import EnvEntry, Source, title_of
 from exactrl.experiments.spec.ids import is_ours, resolve_id
 from exactrl.experiments.spec.importing import imported, imported_module
 from exactrl.experiments.spec.same_steps import require_same_steps
+from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.experiments.spec.tasks import Task
 from exactrl.experiments.spec.wrapping import Wrapper
 from exactrl.mdp import MDP
@@ -74,7 +74,7 @@ def task_of_factory(
 ) -> Task:
     """The task of one instance. The factory gives an `MDP`, one of our envs, or an env that can be explored."""
     parameters = inspect.signature(factory).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    takes_any = takes_any_keyword(factory)
     # A class hands its other keywords to a base class, which knows nothing of models.
     own = args.keys() - {"criterion"} if takes_any and not inspect.isclass(factory) else parameters.keys()
     making, ours = foreign.divided(args, own)
@@ -82,8 +82,7 @@ def task_of_factory(
         wrappers = [Wrapper(gym.wrappers.TimeLimit, {"max_episode_steps": making.pop("max_episode_steps")}), *wrappers]
     if not takes_any:
         for name in making.keys() - parameters.keys():
-            hint = checks.suggestion(name, parameters) if parameters else "it takes none"
-            raise ValueError(f"the factory has no argument {name!r}: {hint}")
+            raise ValueError(f"the factory has no argument {name!r}: {nearest_argument(name, parameters)}")
     made = factory(**making | ({} if instance is None else {"instance_seed": instance}))
     if not isinstance(made, MDP | gym.Env):
         raise ValueError(f"the factory must return an MDP or a single Gymnasium env, got {type(made).__name__}")

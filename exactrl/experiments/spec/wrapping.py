@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from exactrl import checks
 from exactrl.experiments.spec.importing import imported
+from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.mdp.wrapping import is_harmless, wrappers_of
 from exactrl.wrappers import RandomStart, RecordRegret, ResetAnywhere
 from exactrl.wrappers.limits import time_limit_of
@@ -40,12 +41,10 @@ class Wrapper:
 
     def check_arguments(self, title: str) -> None:
         """Refuse an argument that it does not name, unless it takes any."""
-        parameters = list(inspect.signature(self.source).parameters.values())[1:]
-        known = [parameter.name for parameter in parameters]
+        known = list(inspect.signature(self.source).parameters)[1:]
         for name in self.args:
-            if name not in known and not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-                hint = checks.suggestion(name, known) if known else "it takes none"
-                raise ValueError(f"{title} has no argument {name!r}: {hint}")
+            if name not in known and not takes_any_keyword(self.source):
+                raise ValueError(f"{title} has no argument {name!r}: {nearest_argument(name, known)}")
 
 
 @dataclass(frozen=True)

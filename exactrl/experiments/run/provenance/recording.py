@@ -1,19 +1,17 @@
 """Recording what an agent reads as it runs: files, folders, modules, environment variables and the command line."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import re
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from exactrl.experiments.run.provenance import inputs, late_imports, origins
+from exactrl.experiments.run.provenance import hooks, inputs, late_imports, origins
 
 # Set for each worker, so they are no input.
 ONE_THREAD = {
@@ -24,6 +22,7 @@ _SYSTEM = ("/dev/", "/proc/", "/sys/")
 # They read source to show it or to compile it, and caches that are named after it.
 _READERS_OF_CODE = ("exactrl.jit", "linecache", "numba", "importlib.metadata", "tempfile")
 _GO_BETWEENS = {"argparse", "collections.abc", "genericpath", "importlib", "ntpath", "os", "pathlib", "posixpath"}
+_RECORDING = (__name__, hooks.__name__)
 _UNSTEADY = "changed during the study"
 
 
@@ -52,18 +51,13 @@ class Recorder:
     @contextlib.contextmanager
     def recording(self, named_files: Iterable[str] = ()) -> Iterator[None]:
         """One run, or one making of the agent. The files that its code names count as read, unless it changes them."""
-        global _active
-        _install_hook()
         self._read, self._written, self._named = {}, set(), set(named_files)
         self._folder, self._began, self._has_children = Path.cwd(), time.time_ns(), False
-        before = type(os.environ), os.stat, sys.argv, _active
         with self._imports.in_force():
-            os.environ.__class__, os.stat = _WatchedEnvironment, _watched_stat
-            sys.argv, _active = _WatchedArguments(sys.argv), self
             try:
-                yield
+                with hooks.reporting_to(self):
+                    yield
             finally:
-                os.environ.__class__, os.stat, sys.argv, _active = before
                 self._note_named_files()
                 self._forget_outputs()
 
@@ -167,9 +161,9 @@ class Recorder:
                 return None
             if function == "<module>" or module in (late_imports.__name__, origins.__name__):  # an import
                 return None
-            if module.startswith("exactrl.experiments") and module != __name__:
+            if module.startswith("exactrl.experiments") and module not in _RECORDING:
                 return _Reader(False, through_a_library)
-            direct &= module in (__name__, *_GO_BETWEENS) or package in _GO_BETWEENS
+            direct &= module in (*_RECORDING, *_GO_BETWEENS) or package in _GO_BETWEENS
             through_a_library |= package not in sys.stdlib_module_names and package not in origins.FRAMEWORKS
         return None  # a thread that is not the agent's
 
@@ -185,88 +179,4 @@ def _absolute(path: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100 (Path.resolve would ask the disk, and Path.absolute keeps "..")
 
 
-_active: Recorder | None = None
 _held_by_libraries: inputs.Inputs = {}
-_thread = threading.local()
-_stat = os.stat
-
-
-def _tell(note: Callable[..., None], *arguments: Any) -> None:
-    """Tell the recorder, unless it is the recorder that reads. Bad arguments are left to the call that has them."""
-    if _active is None or getattr(_thread, "busy", False):
-        return
-    _thread.busy = True
-    try:
-        with contextlib.suppress(OSError, TypeError, ValueError):
-            note(_active, *arguments)
-    finally:
-        _thread.busy = False
-
-
-def _opened(path: Any, _mode: Any, flags: int) -> None:
-    if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-        _tell(Recorder.read, "file", path)
-    if flags & (os.O_WRONLY | os.O_RDWR):
-        _tell(Recorder.wrote, path)
-
-
-def _listed(path: Any) -> None:
-    _tell(Recorder.read, "folder", "." if path is None else path)
-
-
-def _made_folder(recorder: Recorder, path: Any) -> None:
-    if not Path(os.fsdecode(path)).exists():
-        recorder.wrote(path)
-
-
-_EVENTS: dict[str, Callable[..., None]] = {
-    "open": _opened,
-    "os.listdir": _listed,
-    "os.scandir": _listed,
-    "os.mkdir": lambda path, *_: _tell(_made_folder, path),
-    "os.remove": lambda path, *_: _tell(Recorder.wrote, path),
-    "os.rename": lambda _, path, *__: _tell(Recorder.wrote, path),
-    "os.system": lambda command: _tell(Recorder.started_a_program, command),
-    "subprocess.Popen": lambda _, command, *__: _tell(Recorder.started_a_program, command),
-    "ctypes.dlopen": lambda path: _tell(Recorder.read, "file", path),
-    "sqlite3.connect": lambda path: _opened(path, None, os.O_RDWR),
-}
-
-
-@functools.cache
-def _install_hook() -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if _active is not None and event in _EVENTS:
-            _EVENTS[event](*arguments)
-
-    sys.addaudithook(hook)
-
-
-def _watched_stat(path: Any, **options: Any) -> os.stat_result:
-    """Python announces no test of whether a path exists."""
-    _tell(Recorder.read, "path", path)
-    return _stat(path, **options)
-
-
-def _watched(method: Any) -> Any:
-    def read(*arguments: Any) -> Any:
-        _tell(Recorder.read_setting, "command line")
-        return method(*arguments)
-
-    return read
-
-
-class _WatchedArguments(list[str]):
-    __contains__, __getitem__, __iter__, __len__ = map(
-        _watched, (list.__contains__, list.__getitem__, list.__iter__, list.__len__)
-    )
-
-
-class _WatchedEnvironment(os._Environ[str]):
-    def __getitem__(self, name: str) -> str:
-        _tell(Recorder.read_setting, f"variable {name}")
-        return super().__getitem__(name)
-
-    def __setitem__(self, name: str, value: str) -> None:
-        _tell(Recorder.assigned, f"variable {name}")
-        super().__setitem__(name, value)

@@ -12,7 +12,7 @@ import numpy as np
 from exactrl.envs.engine import Engine
 from exactrl.envs.env import MDPEnv
 from exactrl.experiments.run.training.patching import intercepted
-from exactrl.experiments.run.training.sightings import Sightings
+from exactrl.experiments.run.training.seen_wrappers import SeenWrappers
 from exactrl.experiments.run.training.stopwatch import Stopwatch
 from exactrl.experiments.spec.budgets import Budget
 from exactrl.experiments.spec.tasks import random_start_of
@@ -59,7 +59,7 @@ class Supervisor(Protocol):
     is_watching: bool
     reads_forced_actions: bool
     stopwatch: Stopwatch
-    sightings: Sightings
+    seen_wrappers: SeenWrappers
 
     def before_due_step(self) -> None: ...
 
@@ -140,7 +140,7 @@ class Counter:
         )
         is_last = self.spent >= self._budget
         if self.copies > self._settled_copies or idle or (is_last and self.copies > 1):
-            self._supervisor.sightings.condense()
+            self._supervisor.seen_wrappers.condense()
             if self._costs.whole:
                 gc.collect()
             for account in self._unsettled:
@@ -156,10 +156,10 @@ class Counter:
                 return step(env, action)
             account, state, supervisor = accounts[0], env.state, self._supervisor
             if self.spent >= supervisor.due:
-                supervisor.sightings.note(env)
+                supervisor.seen_wrappers.note(env)
                 supervisor.before_due_step()
             elif not account.under_way:
-                supervisor.sightings.note(env)
+                supervisor.seen_wrappers.note(env)
             result = step(env, action)
             self._charge(account, state, env.episode.action, env.state)
             return result
@@ -191,7 +191,7 @@ class Counter:
             supervisor, states = self._supervisor, engine.lanes["state"].tolist()
             result = step(engine, actions)
             with supervisor.stopwatch.paused():
-                supervisor.sightings.note(engine.env)
+                supervisor.seen_wrappers.note(engine.env)
                 moves = zip(states, engine.lanes["action"].tolist(), engine.lanes["state"].tolist(), strict=True)
                 for lane, (state, action, next_state) in enumerate(moves):
                     if action < 0:

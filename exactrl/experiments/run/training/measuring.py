@@ -8,8 +8,8 @@ import numpy as np
 
 from exactrl.agents import Agent
 from exactrl.arrays import Floats
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.policies import probabilities
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.scores import ALIASED, SCORES, OwnMeasure, Scorer, unavailable
 from exactrl.scoring.views import View
 

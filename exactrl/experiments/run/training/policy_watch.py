@@ -14,10 +14,10 @@ from exactrl.arrays import Floats
 from exactrl.experiments.run.training.policy_regret import UNPRICED, UNSTEADY, PolicyRegret
 from exactrl.experiments.run.training.stopwatch import Stopwatch
 from exactrl.scoring import networks
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.functions import tabulated
 from exactrl.scoring.masks import under_masks
 from exactrl.scoring.policies import choices, probabilities
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.scores import Scorer
 from exactrl.scoring.views import View
 from exactrl.wrappers.regret import Costs

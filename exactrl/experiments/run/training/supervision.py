@@ -17,13 +17,13 @@ from exactrl.experiments.run.training.counting import Counter, Move
 from exactrl.experiments.run.training.measuring import Measurements
 from exactrl.experiments.run.training.policy_regret import SEVERAL_COPIES
 from exactrl.experiments.run.training.policy_watch import PolicyWatch
-from exactrl.experiments.run.training.sightings import Sightings
+from exactrl.experiments.run.training.seen_wrappers import SeenWrappers
+from exactrl.experiments.run.training.stopping import Exit
 from exactrl.experiments.run.training.stopwatch import Stopwatch
-from exactrl.experiments.run.training.unwinding import Exit
 from exactrl.experiments.spec.budgets import Budget
 from exactrl.scoring import networks
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.policies import probabilities
-from exactrl.scoring.probing import Unscorable
 from exactrl.scoring.views import View, same_model, view_of
 from exactrl.wrappers.regret import Costs
 
@@ -52,7 +52,7 @@ class Supervision:
         reads_forced_actions: bool,
     ) -> None:
         self.due, self.budget, self.reads_forced_actions = 0, budget, reads_forced_actions
-        self.stopwatch, self.sightings = stopwatch, Sightings()
+        self.stopwatch, self.seen_wrappers = stopwatch, SeenWrappers()
         self.counter = Counter(env, costs, self)
         self.is_watching = measurements.wants("policy_regret")
         self._watch = PolicyWatch(env, measurements.scorer, costs, stopwatch) if self.is_watching else None
@@ -185,7 +185,7 @@ class Supervision:
     def _view(self) -> View:
         """Our agents and Stable-Baselines3's name the env that they learn on, whatever else is stepped."""
         if not (isinstance(self.agent, Agent) or networks.is_sb3_model(self.agent)):
-            view = self.sightings.view()
+            view = self.seen_wrappers.view()
         else:
             try:
                 view = view_of(self.agent.env)

@@ -14,8 +14,8 @@ from exactrl.experiments.run.training.patching import intercepted
 from exactrl.experiments.run.training.policy_regret import CUT_SHORT, SEVERAL_COPIES, UNPRICED, UNSTEADY, PolicyRegret
 from exactrl.experiments.run.training.stopwatch import timing
 from exactrl.experiments.run.training.supervision import Supervision
+from exactrl.experiments.spec.agent_makers import AgentMaker
 from exactrl.experiments.spec.budgets import Budget
-from exactrl.experiments.spec.contestants import Contestant
 from exactrl.experiments.spec.same_steps import SameSteps
 from exactrl.experiments.spec.tasks import forces_actions, without_forced_actions
 from exactrl.experiments.spec.wrapping import Wrapper, wrapped
@@ -49,7 +49,7 @@ class Training:
 
     new_env: Callable[[], RecordRegret]
     scorer: Scorer
-    contestant: Contestant
+    maker: AgentMaker
     seed: int
     budget: Budget
     checkpoints: list[int]
@@ -60,7 +60,7 @@ class Training:
 
     def rehearse(self) -> Kind:
         """Load what the agent imports, off the clock, and find out its kind."""
-        source = self.contestant.source
+        source = self.maker.source
         if self.wrappers or not (isinstance(source, str) and source in AGENTS):
             agent = self._make(wrapped(env := self.new_env().env, self.wrappers))
             if not (isinstance(agent, Agent) and agent.env is env and type(agent).learn is Agent.learn):
@@ -93,7 +93,7 @@ class Training:
             with stopwatch.paused():
                 if self.scorer.view.hides_states:
                     measurements.leave_out(["policy_regret"], _NOT_ASKED)
-                if self.contestant.n_envs > 1:
+                if self.maker.n_envs > 1:
                     measurements.leave_out(["policy_regret"], SEVERAL_COPIES)
                 if mdp.rewards.size > _MOST_LOGGED_ENTRIES and not self.insists_on_policy_regret:
                     measurements.leave_out(["policy_regret"], _TOO_LARGE)
@@ -160,10 +160,10 @@ class Training:
         return agent, measurements.outcome(supervision.regret_name, notes + supervision.notes, elsewhere)
 
     def _make(self, env: Any) -> Any:
-        return self.contestant.make(env, self.seed, self._most_steps(env))
+        return self.maker.make(env, self.seed, self._most_steps(env))
 
     def _most_steps(self, env: Any) -> int:
-        return self.budget.most_steps(env, self.contestant.n_envs)
+        return self.budget.most_steps(env, self.maker.n_envs)
 
     def _measurements(self, env: RecordRegret, measures: list[str]) -> Measurements:
         measurements = Measurements(self.scorer, measures, self.own_measures)

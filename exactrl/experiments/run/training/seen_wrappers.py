@@ -7,13 +7,13 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from exactrl.scoring.probing import Unscorable
+from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.views import View, common_view, is_env, views_of
 
 _MOST_VIEWS = 256
 
 
-class Sightings:
+class SeenWrappers:
     """What an agent has seen of the model, over all the copies that it has stepped."""
 
     def __init__(self) -> None:

@@ -14,15 +14,12 @@ import numpy as np
 
 from exactrl.mdp import MDP
 from exactrl.scoring.batches import as_rows, stacked, unstacked
+from exactrl.scoring.errors import Unscorable
 
 _NORMALISERS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _MAY_CHANGE = (*_GENERATORS, np.ndarray, collections.deque, dict, list, set, int, float)
 _CONSTANTS_OF_AN_ENV = {"action_space", "observation_space", "single_observation_space", "num_envs", "mdp", "spec"}
-
-
-class Unscorable(ValueError):
-    """An agent has no exact score, for the reason given."""
 
 
 def is_normaliser(wrapper: object) -> bool:

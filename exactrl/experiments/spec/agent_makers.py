@@ -10,6 +10,7 @@ from typing import Any
 from exactrl import agents, checks
 from exactrl.experiments.spec import vectors
 from exactrl.experiments.spec.importing import imported
+from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.sb3.algorithms import NAMES, algorithm_class, make_algorithm, name_of_class
 from exactrl.scoring import networks
 
@@ -18,7 +19,7 @@ _SB3_GAMMA = 0.99
 
 
 @dataclass(frozen=True)
-class Contestant:
+class AgentMaker:
     """A built-in name or a factory, and its hyperparameters."""
 
     source: str | Callable[..., Any]
@@ -43,14 +44,14 @@ class Contestant:
                 continue
             if name in _SET_BY_THE_STUDY:
                 raise ValueError(f"the study sets each run's {name}: give {_SET_BY_THE_STUDY[name]} instead")
-            if name not in known and not self._takes_any_keyword():
-                hint = checks.suggestion(name, known if is_ours else {*known, "n_envs"}) if known else "it takes none"
+            if name not in known and not takes_any_keyword(self._factory()):
+                hint = nearest_argument(name, known if is_ours or not known else {*known, "n_envs"})
                 raise ValueError(f"there is no hyperparameter {name!r}: {hint}")
 
     def make(self, env: Any, seed: int, budget: int) -> Any:
         """A new agent. It is offered the seed, the budget and the model's gamma, if its factory names them."""
         offered: dict[str, Any] = {"seed": seed, "budget": budget, "gamma": env.unwrapped.mdp.gamma}
-        wanted = {*self._parameters(), *(["seed"] if self._takes_any_keyword() else [])}
+        wanted = {*self._parameters(), *(["seed"] if takes_any_keyword(self._factory()) else [])}
         arguments = {name: value for name, value in offered.items() if name in wanted} | self.args
         is_named = isinstance(self.source, str) and self.source in NAMES
         factory = functools.partial(make_algorithm, str(self.source)) if is_named else self._factory()
@@ -70,7 +71,7 @@ class Contestant:
 
     def takes(self, name: str) -> bool:
         """Whether its factory would take a hyperparameter of this name."""
-        return name in self._parameters() or self._takes_any_keyword()
+        return name in self._parameters() or takes_any_keyword(self._factory())
 
     def defaults(self, gamma: float) -> dict[str, Any]:
         """The plain values that the factory takes where `args` give none."""
@@ -91,9 +92,6 @@ class Contestant:
     def _needs_vector(self) -> bool:
         """A factory that takes `n_envs` makes its own copies of the env."""
         return "n_envs" in self.args and not self.takes("n_envs")
-
-    def _takes_any_keyword(self) -> bool:
-        return any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters().values())
 
 
 def resolve_agent(name: str | Callable[..., Any], folder: Path) -> str | Callable[..., Any]:

@@ -17,7 +17,7 @@ from exactrl.experiments.run.provenance.identity import describe, digest, name_o
 from exactrl.experiments.run.provenance.named_files import files_named_in
 from exactrl.experiments.run.provenance.pickling import fingerprint, pack
 from exactrl.experiments.spec import measures, sources
-from exactrl.experiments.spec.contestants import Contestant, resolve_agent
+from exactrl.experiments.spec.agent_makers import AgentMaker, resolve_agent
 from exactrl.experiments.spec.entries import AgentEntry, EnvEntry, Variant, title_of
 from exactrl.experiments.spec.foreign import Reader
 from exactrl.experiments.spec.ids import short_name
@@ -58,7 +58,7 @@ class Measures:
 
 
 @dataclass(frozen=True, eq=False)
-class Env:
+class PreparedEnv:
     """A point of an env's grid. An id has one task for all instances, and a factory has one for each."""
 
     entry: EnvEntry
@@ -112,7 +112,7 @@ class Env:
         return instance if self._is_from_factory else None
 
 
-class Player(NamedTuple):
+class PreparedAgent(NamedTuple):
     """A point of an agent's grid."""
 
     entry: AgentEntry
@@ -124,12 +124,12 @@ class Player(NamedTuple):
     recorded: bool
     named_files: tuple[str, ...]
 
-    def plays_on(self, env: Env) -> bool:
+    def runs_on(self, env: PreparedEnv) -> bool:
         wanted = self.entry.envs
         return not wanted or bool(env.names & {*wanted, *map(short_name, wanted)})
 
 
-def envs_of(study: Study, folder: Path) -> Iterator[Env]:
+def envs_of(study: Study, folder: Path) -> Iterator[PreparedEnv]:
     """Each point of each env's grid."""
     read = Reader(folder)
     seeds = [*study.instance_seeds, *(study.tune.instance_seeds if study.tune else ())]
@@ -153,10 +153,10 @@ def envs_of(study: Study, folder: Path) -> Iterator[Env]:
                 if wrappers:
                     settings["env_wrappers"] = [[name_of(it.source), describe(it.args)] for it in wrappers]
                     settings["wrapper_code"] = fingerprint([wrappers, task.inner if isinstance(source, str) else ()])
-                yield Env(entry, variant, tasks, has_instances, settings, _exactly(args))
+                yield PreparedEnv(entry, variant, tasks, has_instances, settings, _exactly(args))
 
 
-def players_of(entry: AgentEntry, folder: Path, env_names: set[str]) -> Iterator[Player]:
+def agents_of(entry: AgentEntry, folder: Path, env_names: set[str]) -> Iterator[PreparedAgent]:
     """Each point of an agent's grid."""
     with about(entry.name if isinstance(entry.name, str) and ":" in entry.name else ""):
         source = resolve_agent(entry.name, folder)
@@ -168,18 +168,18 @@ def players_of(entry: AgentEntry, folder: Path, env_names: set[str]) -> Iterator
     for variant in entry.variants(name):
         args, observation = dict(variant.args), entry.observation
         with about(variant.label):
-            if "observation" in args and not Contestant(source, args).takes("observation"):
+            if "observation" in args and not AgentMaker(source, args).takes("observation"):
                 if observation is not None:
                     raise ValueError("observation is given twice")
                 observation = args.pop("observation")
-            (contestant := Contestant(source, args)).check_arguments()
+            (maker := AgentMaker(source, args)).check_arguments()
             code = f"built-in {source}" if isinstance(source, str) else describe(source)
             settings = {"agent": name, "agent_code": code, "agent_args": describe(args)}
             settings |= {"observation": observation} if observation else {}
             plain = all(value is None or isinstance(value, int | float | str) for value in args.values())
             only_ours = isinstance(source, str) and source in AGENTS and plain
-            sent = pack(contestant), not only_ours, () if only_ours else files_named_in(contestant)
-            yield Player(entry, variant, observation, settings, _exactly(args), *sent)
+            sent = pack(maker), not only_ours, () if only_ours else files_named_in(maker)
+            yield PreparedAgent(entry, variant, observation, settings, _exactly(args), *sent)
 
 
 def _exactly(args: dict[str, Any]) -> str:

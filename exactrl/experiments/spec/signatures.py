@@ -1,0 +1,17 @@
+"""What the user's factories and wrappers can be called with."""
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from exactrl import checks
+
+
+def takes_any_keyword(function: Callable[..., Any]) -> bool:
+    """Whether it has `**kwargs`."""
+    return any(it.kind is it.VAR_KEYWORD for it in inspect.signature(function).parameters.values())
+
+
+def nearest_argument(name: str, known: Collection[str]) -> str:
+    """The end of an error about an unknown argument."""
+    return checks.suggestion(name, known) if known else "it takes none"
