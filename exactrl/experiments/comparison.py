@@ -36,26 +36,31 @@ def compare(
     progress_bar: bool = True,
     **settings: Any,
 ) -> Results:
-    """Run every agent on every env, for several seeds, and score them exactly.
+    """Train every agent on every env over several seeds, and score each run exactly.
 
-    All agents on an env get the same model, the same budget and the model's gamma. A run that raises does not stop the
-    others: it is listed in `Results.failures`, with a warning.
+    All agents on an env get the same model, the same budget and the model's gamma. A run that fails does not stop the
+    others. It gives a warning, and is listed in `Results.failures`.
 
     Args:
-        envs: The path of a TOML file that describes the study. Or else one or a list of: an id; an `MDP`; a factory
-            of an `MDP` or an env; or a dict with one of those as `id`, and any of `args`, `grid`, `label`, `wrappers`,
-            `criterion`, `timesteps` and `episodes`.
-        agents: One or a list of: a name such as "reset-npg" or "ppo"; a callable `factory(env, seed=...)` that returns
-            an object with `learn(steps)`; a "module:factory"; or a dict with one of those as `name`, and any of
-            `args`, `grid`, `label`, `timesteps`, `episodes`, `seeds`, `observation`, `n_envs` and `envs`.
-        out: A folder that keeps every finished run. Those that it holds already are not run again, unless
-            something that they used has changed.
-        workers: The number of processes, by default one a core. 0 runs in this process, for a debugger.
+        envs: One env or a list of them, or else the path of a TOML file that describes the whole study. An env is an
+            id, an `MDP`, or a function that returns an `MDP` or an env. It may also be a dict with one of those as
+            `id`, and any of the keys `args`, `grid`, `label`, `wrappers`, `criterion`, `timesteps` and `episodes`.
+        agents: One agent or a list of them. An agent is a name such as "psrl" or "ppo", or a class or function that
+            takes an env and returns an object with `learn(steps)`, or the "module:name" of one. It may also be a dict
+            with one of those as `name`, and any of the keys `args`, `grid`, `label`, `timesteps`, `episodes`, `seeds`,
+            `observation`, `n_envs` and `envs`.
+        out: A folder in which to store each run as it finishes. A run that is already there is reused, unless its
+            code or its inputs have changed. By default nothing is stored.
+        workers: The number of processes. The default is one for each core. 0 does the runs in this process, where a
+            debugger can reach them.
         scheduler: The address of a Dask scheduler, whose workers then do the runs.
-        progress_bar: Whether to show one.
-        settings: `timesteps=100_000` or `episodes`, `seeds=5`, `instance_seeds=1`, `checkpoints=30`, `measures`,
-            `tune`, `skip_unfit=False`, `timeout` (the seconds that a run may take) and `title`. They take the place of
-            a file's.
+        progress_bar: Whether to show progress in a terminal or a notebook.
+        **settings: The other keys of a study, which override those of a file: `timesteps` (100,000 by default) or
+            `episodes`, `seeds` (5), `instance_seeds` (1), `checkpoints` (30), `measures`, `tune`, `skip_unfit`,
+            `timeout` and `title`. The manual's page on studies explains each.
+
+    Raises:
+        ValueError: The study has a mistake, or an agent cannot learn one of its envs. This is raised before any run.
     """
     description = settings if agents is None else {"agents": agents} | settings
     arguments = [_source(envs), *(f"{name}={_source(value)}" for name, value in description.items())]

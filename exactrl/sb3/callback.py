@@ -17,19 +17,21 @@ from exactrl.wrappers import RecordRegret
 
 
 class ExactCallback(BaseCallback):
-    """Logs exact scores of a model under `exact/`, and so to TensorBoard. It does not change the run.
+    """A callback that logs exact scores under `exact/` in Stable-Baselines3's logger. It does not change the training.
 
-    They are `suboptimality`, `entropy` and `kl`; for an actor-critic `critic_error`; and, if the training envs are
-    inside `RecordRegret`, their total `regret` or `gap_sum`.
+    It logs `suboptimality`, `entropy` and `kl`, and `critic_error` for an actor-critic. If the training envs are inside
+    `RecordRegret`, it also logs their total `regret` or `gap_sum`. The agent is scored through the wrappers of its
+    training env. For MaskablePPO, the scores follow the `use_masking` of `learn`.
 
     Args:
-        env: Needed only if the training envs are inside observation wrappers in other processes: one that is made
-            as they were. An env of another model, or with other observations, is refused.
-        every: The number of steps between measurements. There is also one at the start and one at the end.
-        criterion: "average" scores the gain. By default it is that of the `RecordRegret`, if there is one.
+        env: An env that is made like the training envs. It is needed only if those have observation wrappers inside
+            a `SubprocVecEnv`. An env with another model or other observations is refused.
+        every: The number of steps between measurements. The start and the end are measured too.
+        criterion: "average" measures suboptimality in gain. The default is the criterion of the `RecordRegret`, if
+            there is one.
 
     Attributes:
-        history: The measurements so far, each a dict that also holds `steps`.
+        history: The measurements so far. Each is a dict of the scores and `steps`.
     """
 
     def __init__(self, env: gym.Env[Any, Any] | None = None, every: int = 2048, criterion: str | None = None) -> None:

@@ -19,15 +19,15 @@ from exactrl.wrappers import model_of
 
 
 def make_vec_env(env_id: str, n_envs: int = 1, seed: int | None = None, **arguments: Any) -> VecEnv:
-    """`n_envs` copies of one of our envs for Stable-Baselines3, stepped by one compiled loop, inside a `VecMonitor`.
+    """Return copies of one of our envs as a `VecEnv` of Stable-Baselines3, inside a `VecMonitor`.
 
-    The `Reset...` ids are stepped one by one, by SB3's `DummyVecEnv`.
+    One compiled loop steps all the copies. The ids that begin with `Reset` are the exception, and use `DummyVecEnv`.
 
     Args:
         env_id: An id such as "ExactRL/Garnet-v0".
         n_envs: The number of copies.
-        seed: Seeds the next reset. Copy i gets `seed + i`.
-        arguments: As for `gym.make`.
+        seed: The seed of the next reset. Copy i gets `seed + i`.
+        **arguments: The env's arguments, as for `gym.make`.
     """
     copies = gym.make_vec(env_id, checks.integer("n_envs", n_envs), **arguments)
     model_of(copies)  # refuses the envs of others

@@ -19,14 +19,22 @@ from exactrl.scoring.views import View, view_of
 
 
 def critic_error(critic: Any, policy: Any, env: Any, check: bool = True) -> float:
-    """The root mean square gap between a critic and the exact values of `policy`, over that policy's visitation.
+    """Return the root mean square difference between a critic and the exact values of a policy.
+
+    Each state is weighted by how often the policy visits it, because those are the samples that a critic learns from.
 
     Args:
-        critic: A function from a batch of observations to state values, `(n,)` or `(n, 1)`, or to action values,
-            `(n, n_actions)`; one of our agents with a `critic_value`; or a model of Stable-Baselines3 or sb3-contrib.
-        policy: A table, or any agent that `policy_table` takes.
-        env: As for `policy_table`.
-        check: Refuse a critic that shows signs of having learnt on other observations, rewards or gamma.
+        critic: A function from a batch of n observations to state values, of shape `(n,)` or `(n, 1)`, or to action
+            values, of shape `(n, n_actions)`. Or one of our agents with a `critic_value`, such as `CompiledPPO`. Or an
+            actor-critic, DQN or QRDQN of Stable-Baselines3 or sb3-contrib. QRDQN's values are the means of its
+            quantiles.
+        policy: A policy table, or any agent that `policy_table` takes.
+        env: The env, as for `policy_table`.
+        check: Whether to refuse a critic that seems to have learnt on other observations, on other rewards or with
+            another gamma. Such a critic estimates other values than the model's.
+
+    Raises:
+        ValueError: The check fails, or the policy's value is not finite.
     """
     shown = view_of(env)
     view = shown.given_to(critic)

@@ -18,20 +18,24 @@ from exactrl.scoring.views import View, view_of
 
 
 def policy_table(agent: Any, env: Any, deterministic: bool = False, check: bool = True) -> Floats:
-    """What `agent` does when it is run on `env`: `(n_states, n_actions)` probabilities, ready for `evaluate`.
+    """Return the probability of each action in each state, as `agent` would act on `env`.
 
-    The probability of an unavailable action goes to the one that the env executes in its place. MaskablePPO acts under
-    the env's `action_masks()`, and so does a function that has a parameter of that name.
+    The table has the shape `(n_states, n_actions)`, and is ready for `evaluate`. The probability of an unavailable
+    action is moved to the action that the env executes in its place.
 
     Args:
-        agent: One of ours; a model of Stable-Baselines3 or sb3-contrib that has no memory; a function from a batch of
-            observations to action probabilities, as an array or a tensor; or an object with such a method, named
-            `action_probabilities`.
-        env: One of our envs, or a vector of them, inside any wrappers that are functions of the observation. It is
-            not stepped, and a normaliser's statistics do not move.
-        deterministic: Take the first of the likeliest actions, as `predict(deterministic=True)` does. Otherwise
-            a Q-learner's policy includes its exploration, and is uniform before `learning_starts`.
-        check: Refuse an agent that shows signs of having learnt on other observations. False scores a transfer.
+        agent: One of our agents, or a model of Stable-Baselines3 or sb3-contrib. Or a function from a batch of
+            observations to action probabilities, or an object with such a method named `action_probabilities`. A
+            function with a parameter `action_masks` also gets the env's masks.
+        env: One of our envs or a vector of them, inside the wrappers that the agent learnt under. It is not stepped,
+            and the statistics of a normaliser do not change.
+        deterministic: Whether to take the likeliest action, as `predict(deterministic=True)` does. In a tie that is
+            the first. Otherwise the table of a Q-learner includes its exploration.
+        check: Whether to refuse an agent that seems to have learnt on other observations. Pass False to score a
+            transfer on purpose.
+
+    Raises:
+        ValueError: The agent or a wrapper has memory, so that no table describes it, or the check fails.
     """
     view, deterministic = view_of(env).given_to(agent), checks.flag("deterministic", deterministic)
     if checks.flag("check", check):

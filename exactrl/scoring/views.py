@@ -130,10 +130,11 @@ class View:
 
 
 def observations(env: Any) -> Any:
-    """The batch of every state's observation, as `env` gives it through its wrappers. Row s is that of state s.
+    """Return the observation of every state as one batch, in the order of the states.
 
     Args:
-        env: One of our envs, or a vector of them. It is not stepped, and a normaliser's statistics do not move.
+        env: One of our envs or a vector of them. Its observation wrappers are applied. It is not stepped, and the
+            statistics of a normaliser do not change.
     """
     view = view_of(env)
     observer = view.base.observer

@@ -343,7 +343,8 @@ def test_policy_regret_is_left_out_where_a_chosen_start_has_no_price(run):
     def resetting(env, seed, budget):
         return exactrl.agents.ResetNPG(env, seed, budget)
 
-    found = run(resetting, {"id": "ResetLock", "args": {"horizon": 3, "max_episode_steps": 2}}, timesteps=200)
+    discounted = exactrl.MDP([[[1.0], [1.0]]], [[0.0, 1.0]], gamma=0.9).with_horizon(3, gamma=0.9)
+    found = run(resetting, {"id": discounted, "wrappers": "ResetAnywhere"}, timesteps=200)
     assert "policy_regret" not in found.curves
     assert "no price" in found.left_out["policy_regret"]
     assert run(resetting, {"id": "ResetLock", "args": {"horizon": 3}}, timesteps=200).curves["policy_regret"][-1] > 0

@@ -29,11 +29,13 @@ _MOST_ROWS_IN_A_NOTEBOOK = 60
 
 
 class Results:
-    """The runs of a study, from `compare` or `Results.load`. Printing it shows the summary.
+    """The runs of a study, as returned by `compare` or `Results.load`. Printing it shows a table of the final means.
 
-    The measures are `regret`, `policy_regret`, `suboptimality`, `return`, `entropy`, `kl`, `critic_error`, `seconds`
-    and the study's own. Where the first is only a sum of gaps, as under discounting, its column is `gap_sum`.
-    Intervals are 95% intervals of the mean, over the seeds, or over the instances if there are several.
+    Wherever a method takes a measure, it is one of "regret", "policy_regret", "suboptimality", "return", "entropy",
+    "kl", "critic_error" and "seconds", or the name of one of your own. Where regret is only a sum of gaps, as under
+    discounting, its column is called `gap_sum`, and either name finds it.
+
+    All intervals are 95% intervals of the mean. They are over the seeds, or over the instances if there are several.
     """
 
     def __init__(self, manifest: Manifest, runs: Mapping[str, Run]) -> None:
@@ -42,7 +44,12 @@ class Results:
 
     @classmethod
     def load(cls, folder: storage.PathLike, *, all_studies: bool = False) -> Results:
-        """The study that last ran in `folder`, finished or not. `all_studies` adds every earlier one."""
+        """Read the study that ran last in a folder, whether or not it has finished.
+
+        Args:
+            folder: The `out` of `compare`.
+            all_studies: Whether to add the runs of every earlier study in the folder.
+        """
         store = Store(folder)
         manifests = store.manifests()
         manifest = merged(manifests) if all_studies else manifests[0]
@@ -60,7 +67,7 @@ class Results:
 
     @property
     def tuning(self) -> Results:
-        """The runs that tuned the agents, as a study of their own. Its summary and its plots mark the chosen points."""
+        """The runs that tuned the agents, as a study of their own. Its `summary()` has a column `chosen`."""
         if not (trials := [trial for group in self.groups for trial in group.trials]):
             raise ValueError("no agent of this study was tuned: that takes a grid of the agent's, and the key tune")
         tuning = copy.copy(self)
@@ -69,33 +76,55 @@ class Results:
 
     @property
     def failures(self) -> list[dict[str, Any]]:
-        """The `env`, `agent`, `instance_seed`, `seed` and `traceback` of each run that raised, in tuning too."""
+        """A dict for each run that failed, with its `env`, `agent`, `instance_seed`, `seed` and `traceback`."""
         groups = (part for group in self.groups for part in (group, *group.trials))
         return [frames.identifiers(it.cell, run) | {"traceback": run.error} for it in groups for run in it.failures]
 
     def frame(self) -> pd.DataFrame:
-        """A row for each run and checkpoint: labels, the grids' arguments, seeds, `steps`, `episodes` and measures."""
+        """Return a pandas frame with a row for each run and checkpoint.
+
+        The columns are `env`, `agent`, each argument of a grid, `instance_seed`, `seed`, `steps`, `episodes` and the
+        measures. If an argument's name is ambiguous, its column has a prefix, as in `env.gamma` and `agent.gamma`.
+        """
         return frames.checkpoints(self.groups)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each env and agent: counts of runs, each measure's final mean, `_low` and `_high`, and `notes`."""
+        """Return a pandas frame with a row for each env and agent.
+
+        Each measure has a column for its final mean, and two for its interval, such as `regret_low` and `regret_high`.
+        Of `steps` and `episodes`, one is the budget and the other is the mean over the runs. `runs`, `distinct_runs`,
+        `instances`, `failed` and `missing` are counts, and `notes` holds the table's footnotes.
+        """
         return frames.summary(self.groups)
 
     def slopes(
         self, measure: str = "regret", *, x: str = "steps", between: Sequence[float] | None = None
     ) -> pd.DataFrame:
-        """A row for each curve that `plot` would draw: its log-log `slope`, with `slope_low` and `slope_high`.
+        """Return a pandas frame with the log-log slope of each mean curve.
 
-        The fit is over `between`, the least and the greatest x. By default that is the last nine tenths of a run, or a
-        whole grid. `first`, `last` and `points` say what it held, and `note` why a slope or its interval is NaN.
+        The columns `slope`, `slope_low` and `slope_high` give the slope and its interval. `first`, `last` and `points`
+        describe the points that were fitted. If a mean among them is not positive, the slope is NaN and `note` says so.
+
+        Args:
+            measure: The measure whose curves are fitted.
+            x: The axis, as in `plot`.
+            between: The least and the greatest x to fit over. The default is the last nine tenths of a run, or all
+                the values of a grid.
         """
         found = series_of(self.groups, tables.require_measure(self.groups, measure), x)
         return frames.slopes(found, x, checked_range(between))
 
     def probability_of_beating(self, agent: str, other: str, measure: str = "regret", env: str | None = None) -> float:
-        """The chance that a run of `agent` ends with a lower `measure` than a run of `other` on the same instance.
+        """Return the chance that a run of one agent ends better than a run of another on the same instance.
 
-        For `return` the higher wins. A tie counts half. `env` may be left out if the study has only one.
+        It is the share of such pairs of runs, averaged over the instances. A tie counts half, and values that differ
+        only by rounding tie.
+
+        Args:
+            agent: The label of the first agent.
+            other: The label of the second.
+            measure: The measure to compare. Lower is better, except for "return".
+            env: The label of the env. It is needed only if the study has several.
         """
         found = selection.curves(self.groups, measure, "seconds", env, [agent, other])  # an axis that every run has
         first, second = (series.groups[0] for series in found)
@@ -116,20 +145,24 @@ class Results:
         greyscale: bool = False,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the agents' mean curves and their intervals on one env.
+        """Draw each agent's mean curve and its interval on one env, and return the Matplotlib axes.
 
         Args:
             measure: What the y axis shows.
-            x: "steps", "episodes" or "seconds" for learning curves. Or "budget" or an argument of a grid, for the
-                final values of separate runs.
-            log: Which axes are logarithmic: True, False, "x" or "y". By default the curves decide. Such an axis is
-                linear around 0 if it must show a mean there or below.
-            slopes: Whether the legend gives each curve's log-log slope, or the least and the greatest x to fit it over.
-            bound: A function of x to draw over the curves, or a dict from labels to such functions.
-            env: The env's label, less the argument `x`. It may be left out if only one env has that axis.
-            agents: The labels of the only agents to draw.
-            greyscale: Whether dashes and markers must tell the agents apart, without the help of the colours.
-            ax: The axes to draw on, by default those of a new figure.
+            x: "steps", "episodes" or "seconds" gives learning curves. An argument of a grid gives the final values of
+                separate runs, and so does "budget" if the study has a list of budgets.
+            log: Which axes are logarithmic: True for both, False for neither, "x" or "y". By default this is chosen to
+                suit the curves. A logarithmic axis leaves out step 0. If it must show a mean of 0 or less, it is
+                linear around 0.
+            slopes: True adds each curve's log-log slope to the legend. A pair such as `(100, 10_000)` also sets the
+                range of x to fit.
+            bound: A function of x to draw over the curves, or a dict from labels to such functions. It may return a
+                number or a `Bound` of `exactrl.theory`.
+            env: The label of the env, without the argument that is on the x axis. It is needed only if there is a
+                choice.
+            agents: The labels of the agents to draw. The default is all of them.
+            greyscale: Whether each agent also gets its own dashes and markers, for printing without colour.
+            ax: The axes to draw on. The default is a new figure.
         """
         from exactrl.experiments.report import plots, styles
 
@@ -145,7 +178,15 @@ class Results:
         return ax
 
     def to_pdf(self, path: storage.PathLike, measure: str = "regret", *, width: float = 3.25, **options: Any) -> None:
-        """Write `plot(measure, **options)` for a paper, `width` inches wide. It has TrueType fonts and no title."""
+        """Save a plot for a paper. It has no title, its legend is below the axes, and its fonts are embedded TrueType.
+
+        Args:
+            path: The file to write, which must end in `.pdf`.
+            measure: What the y axis shows.
+            width: The width in inches. The default is one column of most two-column papers. The text is at most 8
+                points at any width.
+            **options: Other arguments of `plot`. Here `greyscale` is true by default.
+        """
         from exactrl.experiments.report import figures
 
         if Path(path).suffix.lower() != ".pdf":
@@ -157,7 +198,7 @@ class Results:
             file.write(content)
 
     def figure(self) -> Figure:
-        """A row for each env: regret at equal budgets, and suboptimality along the runs and against seconds."""
+        """Return an overview as a Matplotlib figure, with a row of regret and suboptimality plots for each env."""
         from exactrl.experiments.report import figures
 
         return figures.overview(self.groups)
@@ -211,7 +252,7 @@ class Results:
         return _Page(_written(render(self.manifest, self.groups), path))
 
     def failure_notice(self) -> str | None:
-        """A line about the runs that failed, if any did."""
+        """Return one line about the runs that failed, or None if none did."""
         if not (failures := self.failures):
             return None
         first, total = failures[0], len(self.manifest.keys)

@@ -13,7 +13,7 @@ from exactrl.rollouts.policy_log import PolicyLog
 from exactrl.scoring.scores import Scorer
 
 UNSTEADY = "its policy may change within an episode"
-UNPRICED = "it chose starts, which have no price under discounting, truncation or values below 0"
+UNPRICED = "it chose starts, which have no price under discounting or where values are below 0"
 CUT_SHORT = "a time limit ends episodes before the horizon. To score shorter episodes, give the env a shorter horizon"
 SEVERAL_COPIES = "it steps other copies of the env than the one that it is given"
 
