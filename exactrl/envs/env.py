@@ -139,6 +139,9 @@ class MDPEnv(gym.Env[Any, Any]):
             self._frames = pkgutil.resolve_name(f"exactrl.envs.pictures.{module}")(self.mdp)
         return self._frames(state)
 
+    def __repr__(self) -> str:
+        return str(self) if self.spec is not None else f"MDPEnv({self.mdp})"
+
     def __getstate__(self) -> dict[str, Any]:
         shortcuts = ("dynamics", "shown_masks", "_dynamics", "_observe", "_frames")
         return {name: value for name, value in vars(self).items() if name not in shortcuts}

@@ -16,7 +16,7 @@ from exactrl.arrays import Bools, Ints, frozen
 from exactrl.mdp.spaces import ARRAY_SPACES, Listed, as_text, assembled, from_text, key_function, leaves, part_at
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Observed:
     """Each distinct observation is kept once, as a row.
 
@@ -46,6 +46,11 @@ class Observed:
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"the observations do not fit their space, {space}: {error}") from error
         return cls(copy.deepcopy(space), frozen(np.array(rows, np.int32)), tuple(columns))
+
+    def __repr__(self) -> str:
+        return (
+            f"Observed({self.n_rows} observations in a {type(self.space).__name__} space, for {len(self.rows)} states)"
+        )
 
     @property
     def n_rows(self) -> int:

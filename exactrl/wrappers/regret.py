@@ -143,6 +143,9 @@ class Recorder:
         """What `total` may be called: "regret", or "gap_sum" if it is only a sum of gaps."""
         return self.ledger.name
 
+    def __repr__(self) -> str:
+        return f"<RecordRegret, {self.name}={self.total:.6g}>"
+
     def _open_ledger(self, mdp: MDP, time_limit: int | None, wrappers: Collection[str], criterion: str | None) -> None:
         self.criterion = checks.choice("criterion", criterion, (None, "average"))
         if criterion is None:

@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat, TypeGuard
 import gymnasium as gym
 
 from exactrl import checks
-from exactrl.envs.env import start_state
+from exactrl.envs.env import MDPEnv, start_state
 from exactrl.envs.starts import DEFAULT_PROBABILITY, START_UNIFORMS, RandomStarts, starts_generator
 from exactrl.envs.uniforms import Uniforms, read_seed
 from exactrl.wrappers.model import ModelWrapper, base_env, wrappers_of
@@ -16,7 +16,7 @@ class _ForcedStart(ModelWrapper):
     """Lets a reset fix the first action: `info["forced_action"]` announces it, and `info["action"]` reports it."""
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
-        self._base = base_env(env)
+        self._base = self._base_of(env)
         for inner in wrappers_of(env):
             if isinstance(inner, RecordRegret):
                 raise ValueError(f"RecordRegret must be outermost: put it around {type(self).__name__}")
@@ -28,6 +28,19 @@ class _ForcedStart(ModelWrapper):
         result = self.env.step(action)
         result[4]["action"] = self._base.episode.action
         return result
+
+    def _base_of(self, env: gym.Env[Any, Any]) -> MDPEnv:
+        name = type(self).__name__
+        if isinstance(env, gym.vector.VectorEnv):
+            remedy = f'gym.make_vec(..., vectorization_mode="sync", wrappers=[exactrl.{name}])'
+            raise TypeError(f"{name} goes around each copy of a vector env, as in {remedy}")
+        if isinstance(env, gym.Env) and not isinstance(env.unwrapped, MDPEnv):
+            raise ValueError(
+                f"{name} cannot set the state of {env.unwrapped}, which is not an ExactRL env. Put it around "
+                'gym.make("ExactRL/MDP-v0", mdp=exactrl.MDP.from_gymnasium(env, gamma=...)). A study does that for you '
+                f'if its wrappers list "{name}" itself, and not a function that calls it'
+            )
+        return base_env(env)
 
     def _start(self, seed: int | None, options: dict[str, Any] | None, action: int) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -53,7 +66,7 @@ class RandomStart(_ForcedStart):
     def __init__(
         self, env: gym.Env[Any, Any], probability: float = DEFAULT_PROBABILITY, force_action: bool = True
     ) -> None:
-        self.starts = RandomStarts.of(base_env(env).mdp, probability, force_action)
+        self.starts = RandomStarts.of(self._base_of(env).mdp, probability, force_action)
         super().__init__(env, probability=self.probability, force_action=self.force_action)
         self.noise = Uniforms(starts_generator(None))
 

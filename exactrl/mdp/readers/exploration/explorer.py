@@ -21,7 +21,7 @@ from exactrl.mdp.readers.exploration.refusals import ExplorationError, Mismatch
 from exactrl.mdp.readers.exploration.runner import NewVariable, Runner, covers
 from exactrl.mdp.readers.exploration.search import Endless, Search
 from exactrl.mdp.readers.exploration.starts import Starts
-from exactrl.mdp.readers.exploration.state.reachable import Variable
+from exactrl.mdp.readers.exploration.state.changes import Variable
 from exactrl.mdp.readers.exploration.validation.audit import audited
 
 
@@ -66,7 +66,7 @@ def explore(
 
 def _with_restarts(runner: Runner, seeds: Sequence[int] | None, max_states: int) -> tuple[Explored, bool]:
     """Begin again whenever a constant turns out to vary, and once more to find the line of a stray draw."""
-    runner.reachable.lock_arrays()
+    runner.tracker.lock_arrays()
     while True:
         try:
             return _attempt(runner, seeds, max_states)
@@ -87,7 +87,7 @@ def _attempt(runner: Runner, seeds: Sequence[int] | None, max_states: int) -> tu
     first_starts = Starts(runner, seeds)
     first_starts.all(*runner.origin)
     counters, start = step_counters(runner, Starts(runner, seeds))
-    runner.profiles = runner.guards.suspects(runner.reachable.code.names)
+    runner.profiles = runner.guards.suspects(runner.tracker.code.names)
     unheld = [path for path in counters if not runner.is_ignored(path)]
     longest = episode_length(runner, start, {path: counters[path] for path in unheld})
 
@@ -146,10 +146,10 @@ def _read_names(ignore: Any) -> tuple[str, ...]:
 
 def _require_known(runner: Runner) -> None:
     """Refuse a name in `ignore` that neither the env nor its code has."""
-    owners = [node for node in runner.reachable.nodes.values() if node.owner is not None]
+    owners = [node for node in runner.tracker.nodes.values() if node.owner is not None]
     paths = {Variable(node, name).path for node in owners for name in node.target}
     for name in runner.ignore:
-        if name not in runner.reachable.code.names and not any(covers(name, path) for path in paths):
+        if name not in runner.tracker.code.names and not any(covers(name, path) for path in paths):
             known = [it for layer in runner.layers.kept for it in vars(layer) if not it.startswith("_np_random")]
             remedy = checks.suggestion(name, known) if known else "name one of its attributes"
             if not name.isidentifier():

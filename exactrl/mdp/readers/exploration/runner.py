@@ -16,7 +16,7 @@ from exactrl.mdp.readers.exploration.draws.uniform import USED_AS_NUMBER
 from exactrl.mdp.readers.exploration.layers import ELAPSED, Layers
 from exactrl.mdp.readers.exploration.observations import ObservationReader
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError, Interruption, failing_line
-from exactrl.mdp.readers.exploration.state.reachable import Reachable, Variable
+from exactrl.mdp.readers.exploration.state.changes import ChangeTracker, Variable
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot, Variables, shown
 
 _FEW_OUTCOMES, _MANY_OUTCOMES = 8, 64
@@ -65,22 +65,22 @@ class Runner:
         layers.replace(layers.inner, _SEED, self._attributes.get(_SEED) or 0)
         for limit in layers.limits:
             layers.replace(limit, ELAPSED, 0)
-        self.reachable = Reachable(layers.kept, self.is_ignored, self.guards.notice)
+        self.tracker = ChangeTracker(layers.kept, self.is_ignored, self.guards.notice)
         if own is not None:  # the env may know its generator by other names too
-            undo.callback(self.reachable.substitute, self._generator, own)
-            self.reachable.substitute(own, self._generator)
-        undo.callback(self.reachable.put_back)
-        undo.callback(self.reachable.unlock_arrays, watch=False)
+            undo.callback(self.tracker.substitute, self._generator, own)
+            self.tracker.substitute(own, self._generator)
+        undo.callback(self.tracker.put_back)
+        undo.callback(self.tracker.unlock_arrays, watch=False)
         undo.enter_context(self.guards.standing())
-        if layers.heeded_records and "episode" in self.reachable.code.names:
+        if layers.heeded_records and "episode" in self.tracker.code.names:
             raise ExplorationError(
                 "a wrapper may read the statistics of episodes that are kept inside it. Keep them outside"
             )
-        self.reads_seed = not {"np_random_seed", _SEED}.isdisjoint(self.reachable.code.names)
-        if ELAPSED in self.reachable.code.names:
+        self.reads_seed = not {"np_random_seed", _SEED}.isdisjoint(self.tracker.code.names)
+        if ELAPSED in self.tracker.code.names:
             layers.limits.clear()  # the env's own code reads their counts, which are thus variables like any other
-        if type(layers.inner).step.__module__.startswith("gymnasium.envs.") and "P" not in self.reachable.code.names:
-            self.reachable.trust("P")  # Gymnasium's own steps only read their table, and it is large
+        if type(layers.inner).step.__module__.startswith("gymnasium.envs.") and "P" not in self.tracker.code.names:
+            self.tracker.trust("P")  # Gymnasium's own steps only read their table, and it is large
         self.regroup(())
 
     def is_ignored(self, path: str) -> bool:
@@ -90,12 +90,12 @@ class Runner:
     def regroup(self, counters: tuple[str, ...]) -> None:
         """Begin again from the env as it was given, holding `ignore` and these `counters`."""
         self.counters = counters
-        self.reachable.rewind()
-        self.reachable.watch()
+        self.tracker.rewind()
+        self.tracker.watch()
         groups: dict[bool, list[Variable]] = {False: [], True: []}
-        for variable in self.reachable.variables.values():
+        for variable in self.tracker.variables.values():
             groups[self.is_ignored(variable.path) or variable.path in self.counters].append(variable)
-        self.kept, self.held = (Variables(self.reachable, groups[it], self.guards.notice, it) for it in (False, True))
+        self.kept, self.held = (Variables(self.tracker, groups[it], self.guards.notice, it) for it in (False, True))
         self.holds, self.has_state_function = bool(groups[True]), self._state is not None
         self.merges = self.holds or self.has_state_function
         self.origin = self.kept.capture(), self.held.capture()
@@ -118,12 +118,14 @@ class Runner:
         self, kept: Snapshot, held: Snapshot | None, action: int | None, *, whole: bool = False, late: bool = False
     ) -> list[Arrival]:
         """Every outcome of an action, or of `reset` for None. If `late`, the time limits are about to run out."""
+        endless = None
         if (action is None) not in self._loops_in:
             try:
                 return self._leaves(kept, held, action, whole, late)
             except DrawRefused:
                 if self.branches.draws <= MAX_DRAWS:
                     raise
+            endless = self.branches.choices()
             self.check()
         from exactrl.mdp.readers.exploration.draws.loops import Loops  # it loads SciPy
 
@@ -132,6 +134,8 @@ class Runner:
             self.layers.wind(to_the_end=late)
             return self._run(action, None, whole, (kept, held))
 
+        if endless is not None:
+            Loops(self.branches, self._digest).require_repeats(run, endless)
         arrivals = distinct(Loops(self.branches, self._digest).outcomes(run))
         self._loops_in.add(action is None)
         return arrivals
@@ -151,7 +155,7 @@ class Runner:
         """Make the checks that are too slow for every step."""
         if self.guards.moved():
             raise StrayDraw
-        if self.reachable.learn():
+        if self.tracker.learn():
             raise NewVariable
 
     def name_of(self, kept: Snapshot, held: Snapshot | None) -> Hashable:
@@ -181,13 +185,13 @@ class Runner:
             tables = len(arrivals) < _FEW_OUTCOMES or len(arrivals) % _MANY_OUTCOMES == 0
             arrivals.append(self._run(action, None, whole, (kept, held), tables))
             if not branches.advance():
-                if not (tables or self.reachable.unchanged()) and self.reachable.learn():
+                if not (tables or self.tracker.unchanged()) and self.tracker.learn():
                     raise NewVariable
                 return arrivals
 
     def _digest(self, values: list[Any]) -> Hashable:
         """Stands for the variables in the middle of a call, together with `values`."""
-        if not self.reachable.unchanged(exactly=True) and self._has_news():
+        if not self.tracker.unchanged(exactly=True) and self._has_news():
             raise NewVariable
         return self.kept.digest_with(values), self.held.digest_with([])
 
@@ -208,7 +212,7 @@ class Runner:
             raise self.guards.blame(lambda: self._call(action, seed))
         if self.layers.limits:
             self.layers.wind()
-        if not self.reachable.unchanged(exactly=action is None, tables=tables) and self._has_news():
+        if not self.tracker.unchanged(exactly=action is None, tables=tables) and self._has_news():
             raise NewVariable
 
         observation, reward, terminated, truncated, mask, name = result
@@ -231,7 +235,7 @@ class Runner:
     def _has_news(self) -> bool:
         if self._attributes.get(_GENERATOR) is not self._generator:
             raise ExplorationError("step replaces its np_random. Seed that only in reset")
-        return self.reachable.learn()
+        return self.tracker.learn()
 
     def _take_back_generator(self, seed: int | None) -> None:
         """A seeded reset makes a real generator."""
@@ -244,8 +248,8 @@ class Runner:
             )
         self._attributes[_GENERATOR] = self._generator
         if not self.reads_seed:
-            self._attributes[_SEED] = self.reachable.nodes[id(self._attributes)].first()[_SEED]
-        if not self.reachable.unchanged(exactly=True) and self.reachable.learn():
+            self._attributes[_SEED] = self.tracker.nodes[id(self._attributes)].first()[_SEED]
+        if not self.tracker.unchanged(exactly=True) and self.tracker.learn():
             raise NewVariable
         if not isinstance(made, np.random.Generator):
             raise ExplorationError(
@@ -265,7 +269,7 @@ class Runner:
             return DrawRefused(refusal)
         if isinstance(error, ExplorationError):
             return ExplorationError(str(error))
-        if "read-only" in str(error) and self.reachable.unlock_arrays(watch=True):
+        if "read-only" in str(error) and self.tracker.unlock_arrays(watch=True):
             return NewVariable()
         if isinstance(error, AttributeError) and type(error.obj) is int is type(self._first_action):
             self._first_action = np.int64(self._first_action)  # it counts on NumPy's integers, which are slower

@@ -1,19 +1,17 @@
 """The breadth-first search over the env's states."""
 
 import collections
-import sys
-import time
 from array import array
 from collections.abc import Hashable
 
 from exactrl.mdp.readers.exploration.arrivals import Arrival, Chances, Key, agree
+from exactrl.mdp.readers.exploration.progress import Progress
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
 from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.size_limits import SizeLimits
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
-_QUIET_SECONDS = 3
 _EXAMPLES = 1000
 
 
@@ -123,24 +121,3 @@ class Search:
                 "a wrapper acts on the truncation of a TimeLimit inside it, and a time limit is no part of a model. "
                 "Make the env with max_episode_steps=-1, and put any TimeLimit outside"
             )
-
-
-class Progress:
-    """Says on standard error how far a long exploration has come, and makes the slow checks now and then."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._ticks, self._next_check = runner, 0, 64
-        self._due, self._overwrites = time.monotonic() + _QUIET_SECONDS, sys.stderr is not None and sys.stderr.isatty()
-
-    def tick(self, doing: str, done: int, states: int) -> None:
-        """After each state."""
-        self._ticks += 1
-        if self._ticks == self._next_check:
-            self._next_check *= 4
-            self._runner.check()
-        if time.monotonic() > self._due:
-            line = f"{doing} {self._runner.name}: {done:,} of {states:,} states so far"
-            print(
-                f"{line}\x1b[K" if self._overwrites else line, end="\r" if self._overwrites else "\n", file=sys.stderr
-            )
-            self._due = time.monotonic() + (0.5 if self._overwrites else 10)

@@ -55,7 +55,14 @@ class Loops:
         self._stops: dict[Hashable, int] = {None: 0}  # the call's beginning is the first
         self._pending: list[tuple[int, Choices]] = [(0, NO_CHOICES)]
         self._replayed = self._serial = 0
+        self._stops_at_new = True
         self._reached: int | Exception | None = None
+
+    def require_repeats(self, run: Callable[[], Any], endless: Choices) -> None:
+        """Follow one run that would not end, and refuse it unless it comes back to a stop. This is far quicker."""
+        self._branches.restart(endless)
+        self._stops_at_new = False
+        self._traced(run)
 
     def outcomes(self, run: Callable[[], _Result]) -> list[tuple[_Result, float]]:
         """Each result of `run`, with its probability. A result may be listed several times."""
@@ -132,6 +139,8 @@ class Loops:
             if key not in self._stops:
                 self._stops[key] = len(self._stops)
                 self._pending.append((self._stops[key], choices))
+                if not self._stops_at_new:
+                    return
             self._reached = self._stops[key]
         self._branches.refuse("the loop is stopped")
 

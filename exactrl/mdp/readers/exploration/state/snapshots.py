@@ -14,8 +14,9 @@ import numpy as np
 
 from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import DrawRefused
+from exactrl.mdp.readers.exploration.state.changes import ChangeTracker, Variable
 from exactrl.mdp.readers.exploration.state.kinds import ABSENT, ATOMS, IRRELEVANT, NAMED, Content, Unreadable, kind_of
-from exactrl.mdp.readers.exploration.state.reachable import Reachable, Variable, unreadable
+from exactrl.mdp.readers.exploration.state.reachable import unreadable
 from exactrl.mdp.readers.exploration.state.watch import Watch
 
 _CANONICAL = 2  # the last version of marshal whose bytes depend on the values alone
@@ -51,9 +52,9 @@ class Variables:
     """Some of an env's variables. If they are `lenient`, the user has vouched that they play no part."""
 
     def __init__(
-        self, reachable: Reachable, variables: Sequence[Variable], notice: Callable[[Any], None], lenient: bool
+        self, tracker: ChangeTracker, variables: Sequence[Variable], notice: Callable[[Any], None], lenient: bool
     ) -> None:
-        self._reachable, self._notice, self._lenient = reachable, notice, lenient
+        self._tracker, self._notice, self._lenient = tracker, notice, lenient
         self.attributes = [it for it in variables if it.name is not None]
         self.count = len(variables)
         self._wholes = [it for it in variables if it.name is None]
@@ -128,7 +129,7 @@ class Variables:
         return described | {it.path: (self._walk([], [it]).digest, it.node.target) for it in self._wholes}
 
     def _walk(self, roots: list[Any], wholes: list[Variable]) -> Graph:
-        met = self._reachable.met
+        met = self._tracker.met
         numbers: dict[int, int] = {}
         tokens: list[Any] = []
         contents, queue = [], list(roots)
@@ -170,7 +171,7 @@ class Variables:
         cls = type(it)
         kind = kind_of(cls)
         if kind is NAMED or cls is types.FunctionType:
-            self._reachable.meet(it)
+            self._tracker.meet(it)
         elif kind is IRRELEVANT:
             self._notice(it)
         elif issubclass(cls, Unknown):
@@ -197,7 +198,7 @@ class Variables:
                 if it is wanted:
                     return variable.path
                 if type(it) not in ATOMS and (kind_of(type(it)).traced or type(it) is np.ndarray):
-                    parts = [part for part in kind_of(type(it)).read(it) if id(part) not in self._reachable.met]
+                    parts = [part for part in kind_of(type(it)).read(it) if id(part) not in self._tracker.met]
                     queue += [part for part in parts if id(part) not in seen]
                     seen.update(map(id, parts))
         return "an attribute"

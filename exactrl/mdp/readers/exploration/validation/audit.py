@@ -31,7 +31,7 @@ def audited(runner: Runner, starts: Starts, search: Search, counters: dict[str, 
                     unproved = Mismatch("It cannot be shown that the count plays no part")
                     unproved.counters = unasked
                     raise unproved
-        runner.reachable.unlock_arrays(watch=False)
+        runner.tracker.unlock_arrays(watch=False)
         verification.run(_REAL_STEPS)
     except Mismatch as mismatch:
         if unasked and not (runner.ignore and held_numbers.cleared.issuperset(unasked)):
@@ -39,7 +39,7 @@ def audited(runner: Runner, starts: Starts, search: Search, counters: dict[str, 
         culprit = "state" if runner.has_state_function else "ignore"
         raise ExplorationError(f"{culprit} merges states that behave differently. {mismatch}") from None
     finally:
-        runner.reachable.lock_arrays()
+        runner.tracker.lock_arrays()
     return verification
 
 
