@@ -48,9 +48,7 @@ class Observed:
         return cls(copy.deepcopy(space), frozen(np.array(rows, np.int32)), tuple(columns))
 
     def __repr__(self) -> str:
-        return (
-            f"Observed({self.n_rows} observations in a {type(self.space).__name__} space, for {len(self.rows)} states)"
-        )
+        return f"Observed({self.n_rows} values of a {type(self.space).__name__} space, for {len(self.rows)} states)"
 
     @property
     def n_rows(self) -> int:

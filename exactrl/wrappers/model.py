@@ -50,10 +50,17 @@ class ModelWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
 
 
 def model_of(env: Any) -> MDP:
-    """The MDP behind one of our envs, or behind a vector of them from Gymnasium or Stable-Baselines3.
+    """The `MDP` behind one of our envs.
 
-    It looks through our wrappers and those that leave the problem alone, such as `TimeLimit`, `Monitor` and
-    `RecordEpisodeStatistics`. Under any other it raises, since the model's numbers might not be the env's.
+    It looks through our wrappers, and through those that leave the problem alone: time limits, checkers, monitors,
+    episode statistics and rendering.
+
+    Args:
+        env: An env from `gym.make`, or a vector env of Gymnasium or Stable-Baselines3 that runs in this process.
+
+    Raises:
+        ValueError: If the env is not ours, or is inside any other wrapper, since the model's values might then be wrong
+            for it. A subclass of a known wrapper counts as another wrapper.
     """
     return base_env(single_env(env)).mdp
 

@@ -169,17 +169,23 @@ class Recorder:
 
 
 class RecordRegret(Recorder, ModelWrapper):
-    """Puts each step's regret, `V*(s) - Q*(s, a)`, in `info["regret"]`, for any library's agent.
+    """Records the exact regret of any library's agent while it learns.
 
-    A forced action costs 0. An episode whose start the caller chose costs `V*(s0)` once, and nothing more. One that a
-    reset cuts short forfeits `V*` of the state that it was left in, which the next step's `info` includes. Where some
-    state is worth less than 0, or under discounting or truncation, only the gaps count.
+    Each step's regret, `V*(s) - Q*(s, a)`, is put in `info["regret"]`. A forced action costs nothing.
+
+    Two further costs apply if episodes are undiscounted and never truncated, and no state has a negative value. An
+    episode whose start the agent chose costs the optimal value once, and nothing more. An episode that a reset cuts
+    short costs `V*` of the state that it was left in, which is added to the next step's `info["regret"]`.
 
     Args:
-        env: One of our envs, with any `RandomStart`, `ResetAnywhere` and time limit inside. For a vector of them, of
-            Gymnasium or of Stable-Baselines3, the result is a wrapper of that kind.
-        criterion: "average" makes a step's regret the optimal gain less its mean reward, which may be negative. The
-            env must then never end, and have no time limit.
+        env: One of our envs, with any `RandomStart`, `ResetAnywhere` and time limit inside. It may also be a vector
+            env of Gymnasium or Stable-Baselines3, and the result is then a wrapper of that kind.
+        criterion: With "average", a step's regret is the optimal gain minus the step's mean reward, which may be
+            negative. The env must then never end, and must have no time limit.
+
+    Attributes:
+        total: The sum so far, over all the copies of the env. A reset does not clear it.
+        name: "regret" if `total` is an amount of lost reward, and "gap_sum" if it is only a sum of gaps.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:

@@ -52,15 +52,22 @@ class _ForcedStart(ModelWrapper):
 
 
 class RandomStart(_ForcedStart):
-    """Starts a share of the episodes at a uniformly drawn live state, with a uniformly drawn available action.
+    """Starts a share of the episodes in a random state, with a random first action.
 
-    `reset` announces that action in `info["forced_action"]`, which is -1 if there is none. The first `step` executes
-    it whatever was passed, and `info["action"]` is always the action executed.
+    The state is drawn uniformly from those that do not end an episode, and the action from those available there. The
+    model's `initial` stays as it is. This is the random start of Dim and Mansour, section 4.1.
+
+    `reset` announces the action in `info["forced_action"]`, which is -1 if there is none. The first `step` executes it,
+    whatever it is given. `info["action"]` is always the action that was executed.
 
     Args:
-        env: One of our envs.
-        probability: The share, which is the paper's lambda.
-        force_action: False draws the state alone.
+        env: One of our envs. For a vector env, wrap each copy.
+        probability: The share of the episodes that start at random. The paper calls it lambda.
+        force_action: Whether the first action is drawn too. Pass False for an agent that does not read
+            `info["action"]`. A forced action adds noise to Stable-Baselines3's PPO and A2C, and bias to its DQN.
+
+    Raises:
+        ValueError: If the env is not ours, or is inside `RecordRegret` or a wrapper that may change its problem.
     """
 
     def __init__(
@@ -91,11 +98,17 @@ class RandomStart(_ForcedStart):
 
 
 class ResetAnywhere(_ForcedStart):
-    """Grants an agent `reset(options={"state": s, "action": a})`, where the action may be left out.
+    """Lets an agent choose its start, with `reset(options={"state": s, "action": a})`.
 
-    The action is announced and executed as in `RandomStart`. As in `step`, the state's first available action takes the
-    place of an unavailable one. An episode whose start the caller chose is a *reset episode*, which the regret measures
-    treat as having earned nothing.
+    The action may be left out. It is announced and executed as in `RandomStart`, and an unavailable one is replaced by
+    the state's first available action. The regret measures treat an episode with a chosen start as having earned
+    nothing. This is the reset of Dim and Mansour, section 4.2.
+
+    Args:
+        env: One of our envs. For a vector env, wrap each copy.
+
+    Raises:
+        ValueError: If the env is not ours, or is inside `RecordRegret` or a wrapper that may change its problem.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:

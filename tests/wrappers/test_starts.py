@@ -100,7 +100,7 @@ def test_a_wrapper_refuses_what_it_cannot_serve(wrapper):
     with pytest.raises(ValueError, match="RecordRegret"):
         wrapper(RecordRegret(lock()))
     if wrapper is not RecordRegret:
-        with pytest.raises(TypeError, match="MDPVectorEnv"):
+        with pytest.raises(TypeError, match=r"wrappers=\[exactrl\."):
             wrapper(gym.make_vec("ExactRL/Garnet-v0", 2))
 
 

@@ -54,6 +54,7 @@ def grid_world(
 
     On a map, `#` is a wall, `.` or `F` is floor, and `S` is a start. `G` and `H` are exits that pay 1 and -1. `C` is a
     cliff: a step onto it pays -100 in all, and leads back to the start. The actions are up, right, down and left.
+    A move into a wall or off the map stays where it is. Blanks are never cells. A state is named `(row, column)`.
     An argument that is None takes the named layout's own value, or else no slip, no cost and a gamma of 0.99.
 
     Args:

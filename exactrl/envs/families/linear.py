@@ -27,14 +27,19 @@ def linear_mdp(
     """Can the agent learn from features, in one unbroken trajectory?
 
     The setting of Hu, Ji and Telgarsky, "Actor-critic is implicitly biased towards high entropy optimal policies".
-    Every policy's Q is linear in the features, whose norms lie in [1/2, 1]. Rewards lie in [0, 1].
+    Every policy's Q is linear in the features, whose norms lie in [1/2, 1]. Rewards lie in [0, 1]. The features are
+    exact in float32, so the model and the observations agree.
+
+    Looking ahead pays. Over the instances 0 to 99, acting greedily on the immediate reward leaves a median of 19% of
+    the uniform policy's suboptimality. With `ties=1` it does worse than the uniform policy.
 
     Args:
         n_states: The number of states. The start is state 0.
         dim: The length of the features, from 2 to `n_states`.
         n_actions: The number of actions.
         gamma: The discount, below 1.
-        ties: Plants this many optimal actions in each state. A list is cycled over blocks of states.
+        ties: Plants this many optimal actions in each state, and any other is worse by 0.05 or more.
+            A list is cycled over blocks of states.
         misspecification: The weight of sparse random transitions that are mixed in, which the features do not explain.
         instance_seed: Picks the features, the transitions and the rewards.
     """

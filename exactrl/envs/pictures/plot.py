@@ -35,20 +35,24 @@ _MOST_NOTES, _NOTE_HEIGHT = 30, 0.16
 def plot_mdp(mdp: MDP, policy: ArrayLike | None = None, *, ax: Axes | None = None, criterion: Any = None) -> Axes:
     """Draw a grid world, or any model of up to 1000 states, with a policy and its exact values.
 
-    Each disc holds a state's name and its value. A start state has a thick rim, and a terminal state a double
-    one. The policy's steps are arrows in the colour of their action, thicker where they are likelier, and the
-    steps that it never takes are faint. Where there is room, an arrow bears its probability and its signed reward.
-    Of many hundreds of arrows, only the likeliest are drawn. A grid world is drawn as its map, with an arrow for each
-    action that the policy takes.
+    Each disc shows a state's name and its value. A start state has a thick rim, and a terminal state has a double rim.
+    Each step of the policy is an arrow in the colour of its action, and a likelier step has a thicker arrow. Steps that
+    the policy never takes are faint. Where there is room, an arrow is labelled with its probability and its reward.
+    If there are many hundreds of arrows, only the likeliest are drawn.
+
+    A grid world is drawn as its map, with an arrow for each action that the policy takes.
 
     Args:
         mdp: The model, as from `model_of(env)`.
-        policy: `(S, A)` action probabilities, or an action for each state. None means the optimal policy.
+        policy: A policy in any form that `evaluate` takes. By default the optimal policy is drawn.
         ax: The axes to draw on. None makes a new figure of a size that suits the model.
-        criterion: As for `solve`. Under "average" the states show the bias.
+        criterion: As for `solve`. Under "average", each state shows its bias in place of its value.
 
     Returns:
         The axes. Save them with `.figure.savefig(path)`.
+
+    Raises:
+        ValueError: If the model has more than 1000 states and is not a grid world.
     """
     if not isinstance(mdp, MDP):
         raise TypeError(f"expected an MDP, such as exactrl.model_of(env), got {type(mdp).__name__}")

@@ -27,6 +27,7 @@ from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationErr
 
 _Result = TypeVar("_Result")
 
+_END = -1  # stands for the end of the call, among the numbers of the stops
 _MOST_ROUNDS = 6  # of one loop, by which its variables must have come round again
 _FOR_ITER, _EXTENDED_ARG = dis.opmap["FOR_ITER"], dis.opmap["EXTENDED_ARG"]
 _NEVER_ENDS = "a loop that draws until it is satisfied may never be satisfied, or too seldom to compute with"
@@ -56,7 +57,8 @@ class Loops:
         self._pending: list[tuple[int, Choices]] = [(0, NO_CHOICES)]
         self._replayed = self._serial = 0
         self._stops_at_new = True
-        self._reached: int | Exception | None = None
+        self._reached = _END
+        self._error: Exception | None = None
 
     def require_repeats(self, run: Callable[[], Any], endless: Choices) -> None:
         """Follow one run that would not end, and refuse it unless it comes back to a stop. This is far quicker."""
@@ -67,39 +69,40 @@ class Loops:
     def outcomes(self, run: Callable[[], _Result]) -> list[tuple[_Result, float]]:
         """Each result of `run`, with its probability. A result may be listed several times."""
         results, moves = [], []
-        for runs, (stop, result, chance) in enumerate(self._runs(run)):
+        for runs, (stop, reached, result, chance) in enumerate(self._runs(run)):
             if runs > MAX_BRANCHES:
                 raise DrawRefused(f"the loops of one call have more than {MAX_BRANCHES:,} outcomes. Draw less")
-            if self._reached is None:
+            if reached == _END:
                 results.append((stop, result, chance))
-            if self._reached != stop:
-                moves.append((stop, -1 if self._reached is None else self._reached, chance))
+            if reached != stop:
+                moves.append((stop, reached, chance))
         visits = _expected_visits(len(self._stops), moves).tolist()
         outcomes = [(result, visits[stop] * chance) for stop, result, chance in results]
         if not math.isclose(math.fsum(chance for _, chance in outcomes), 1, rel_tol=1e-12):
             raise DrawRefused(_NEVER_ENDS)
         return outcomes
 
-    def _runs(self, run: Callable[[], Any]) -> Iterator[tuple[int, Any, float]]:
-        """Every way from each stop to the next one or to the end of the call, and its chance."""
+    def _runs(self, run: Callable[[], Any]) -> Iterator[tuple[int, int, Any, float]]:
+        """Every way from each stop to the next one or to the end of the call, with its result and its chance."""
         branches = self._branches
         while self._pending:
             stop, choices = self._pending.pop()  # the latest first, so that a loop that never repeats shows soon
             branches.restart(choices)
             self._replayed, more = branches.fixed, True
             while more:
-                yield stop, self._traced(run), branches.free_probability()
+                result = self._traced(run)
+                yield stop, self._reached, result, branches.free_probability()
                 more = branches.advance()
 
     def _traced(self, run: Callable[[], Any]) -> Any:
-        self._reached, self._serial, before = None, 0, sys.gettrace()
+        self._reached, self._serial, before = _END, 0, sys.gettrace()
         sys.settrace(self._follow)
         try:
             return run()
         except DrawRefused:
-            if isinstance(self._reached, Exception):
-                raise self._reached from None
-            if self._reached is None:
+            if self._error is not None:
+                raise self._error from None
+            if self._reached == _END:
                 raise
         finally:
             sys.settrace(before)
@@ -133,8 +136,8 @@ class Loops:
             key = line.serial, choices.taken[: line.first_depth], self._digest(values)
         except ExplorationError:  # a variable cannot be read, so the loop must end by itself
             return
-        except Exception as error:
-            self._reached = error
+        except Exception as error:  # it is raised again outside, where the env cannot catch it
+            self._error = error
         else:
             if key not in self._stops:
                 self._stops[key] = len(self._stops)
@@ -151,9 +154,9 @@ def _is_for_loop(frame: FrameType) -> bool:
 
 
 def _expected_visits(count: int, moves: list[tuple[int, int, float]]) -> Floats:
-    """To each stop, from the chance of each move to another stop, or to -1 for the end."""
+    """To each stop, from the chance of each move to another stop, or to the end."""
     sources, targets, chances = map(np.array, zip(*moves, strict=True))
-    inner = targets >= 0
+    inner = targets != _END
     # The chance of leaving is summed, since subtracting that of staying from 1 would lose a small one.
     places = np.append(sources, targets[inner]), np.append(sources, sources[inner])
     balance = coo_array((np.append(chances, -chances[inner]), places), (count, count))
