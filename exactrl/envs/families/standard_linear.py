@@ -1,4 +1,14 @@
-"""Random linear MDPs with features of the state and the action."""
+"""Random linear MDPs with features of the state and the action.
+
+The features of a pair are a distribution over factors, with 0.7 or more on its main one. The factor that is drawn
+decides the next state. The odd states are rich, and the factors take turns in three roles:
+
+| Role | Reward weight | Chance of a rich state | Main factor of |
+|---|---|---|---|
+| Lure | 0.25 to 0.35 | 0 to 0.1 | All actions but one, in every state |
+| Investment | 0 to 0.1 | 0.9 to 1 | The remaining action of a state that is not rich |
+| Prize | 0.9 to 1 | 0.7 to 0.8 | The remaining action of a rich state |
+"""
 
 import numpy as np
 

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 from exactrl.arrays import Floats
 from exactrl.envs.pictures.arrows import RADIUS, Arrows
@@ -16,7 +15,7 @@ from exactrl.envs.pictures.diagram import MOST_STATES, Diagram, in_plane
 from exactrl.envs.pictures.grid import GridDiagram, diagram_of
 from exactrl.envs.pictures.layout import label, state_labels
 from exactrl.exact import evaluate, solve
-from exactrl.exact.policies import read_policy
+from exactrl.exact.policies import Policy, read_policy
 from exactrl.mdp import MDP
 
 _VALUE_COLOURS = LinearSegmentedColormap.from_list("value", ["#ffffff", "#fff0b3", "#ffc145"]).with_extremes(
@@ -32,7 +31,7 @@ _SEVERAL, _UNUSED = "#70757d", "#c9ced6"
 _MOST_NOTES, _NOTE_HEIGHT = 30, 0.16
 
 
-def plot_mdp(mdp: MDP, policy: ArrayLike | None = None, *, ax: Axes | None = None, criterion: Any = None) -> Axes:
+def plot_mdp(mdp: MDP, policy: Policy | None = None, *, ax: Axes | None = None, criterion: Any = None) -> Axes:
     """Draw a grid world, or any model of up to 1000 states, with a policy and its exact values.
 
     Each disc shows a state's name and its value. A start state has a thick rim, and a terminal state has a double rim.
