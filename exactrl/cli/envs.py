@@ -73,8 +73,8 @@ def solve_command(
         print(json.dumps(found, default=str))
         return
 
-    print(f"{env_id}: {solutions.heading(summary)}", *notes, sep="\n")
-    headers, rows, note = solutions.table(mdp, best)
+    print(f"{env_id}: {solutions.heading(mdp, summary)}", *notes, sep="\n")
+    headers, rows, note = solutions.table(best)
     _print_table(headers, rows)
     print(note, end="")
     for headers, rows in analyser.tables(analysis) if analyse else ():

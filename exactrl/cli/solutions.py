@@ -8,7 +8,7 @@ import numpy as np
 from exactrl import exact
 from exactrl.exact.criterion import criterion_of
 from exactrl.exact.results import table_of
-from exactrl.mdp import MDP
+from exactrl.mdp import MDP, display
 
 _MOST_STATES = 50  # that the table of a policy shows
 
@@ -32,19 +32,17 @@ def by_state(mdp: MDP, best: exact.Solution) -> dict[str, Any]:
     return listed | {key: list(map(str, given)) for key, given in names.items() if given is not None}
 
 
-def heading(found: dict[str, Any]) -> str:
+def heading(mdp: MDP, found: dict[str, Any]) -> str:
     """A `summary` as lines of text."""
-    task = "average reward" if found["criterion"] == "average" else f"gamma {found['gamma']}"
-    if found["horizon"] is not None:
-        task = f"horizon {found['horizon']}" + (f", {task}" if found["gamma"] < 1 else "")
+    task = "average reward" if found["criterion"] == "average" else display.task_of(mdp)
     uniform = "undefined" if found["uniform_value"] is None else f"{float(found['uniform_value']):.9g}"
     return (
-        f"{found['n_states']:,} states, {found['n_actions']} actions, {task}\n"
+        f"{display.size_of(mdp)}, {task}\n"
         f"optimal value  {found['optimal_value']:.9g}\nuniform value  {uniform}\nmethod         {found['method']}"
     )
 
 
-def table(mdp: MDP, best: exact.Solution) -> tuple[tuple[str, ...], list[tuple[str, ...]], str]:
+def table(best: exact.Solution) -> tuple[tuple[str, ...], list[tuple[str, ...]], str]:
     """The headers and rows that show the first states, and a note on the others."""
     shown = table_of(best, _MOST_STATES)
     return tuple(shown.columns), shown.rows(), shown.note and f"{shown.note} --json gives them all.\n"

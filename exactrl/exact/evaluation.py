@@ -6,7 +6,7 @@ import numpy as np
 
 from exactrl.arrays import Floats
 from exactrl.exact.criterion import Criterion, criterion_of
-from exactrl.exact.policies import Policy, as_table, read_policy, require_model
+from exactrl.exact.policies import Policy, read_policy, require_model, unchecked_table
 from exactrl.exact.results import Evaluation
 from exactrl.exact.solvers import SOLVERS, average
 from exactrl.mdp import MDP
@@ -27,7 +27,7 @@ def evaluate(mdp: MDP, policy: Policy, *, criterion: str | None = None) -> Evalu
     """
     chosen, gain = criterion_of(require_model(mdp), criterion), None
     # A backward pass checks the rows as it reads them, but knows nothing of masks.
-    table = (as_table if mdp.horizon and not mdp.masked else read_policy)(mdp, policy)
+    table = (unchecked_table if mdp.horizon and not mdp.masked else read_policy)(mdp, policy)
     if chosen is Criterion.AVERAGE:
         values, action_values, gain = average.evaluate(mdp, table)
     else:

@@ -29,7 +29,7 @@ def read_policy(mdp: MDP, policy: Policy) -> Floats:
     Rows within 1e-6 of a sum of 1 are renormalised. Where episodes end, a row that is no distribution becomes uniform.
     A terminal last state may be left out, since the readers of models append one where they need it.
     """
-    table = as_table(mdp, policy)
+    table = unchecked_table(mdp, policy)
     if _is_clean(table, mdp.available):
         return table
     with np.errstate(invalid="ignore", over="ignore"):
@@ -41,7 +41,7 @@ def read_policy(mdp: MDP, policy: Policy) -> Floats:
     return table
 
 
-def as_table(mdp: MDP, policy: Policy) -> Floats:
+def unchecked_table(mdp: MDP, policy: Policy) -> Floats:
     """A new `(S, A)` table, whose rows are yet to be checked."""
     shape = require_model(mdp).rewards.shape
     if type(policy) is not np.ndarray and (isinstance(policy, Mapping) or callable(policy)):
@@ -55,7 +55,7 @@ def as_table(mdp: MDP, policy: Policy) -> Floats:
     if given.shape == shape:
         return given.copy()
     if given.shape in ((shape[0] - 1,), (shape[0] - 1, shape[1])) and mdp.terminal[-1] and mdp.horizon is None:
-        return as_table(mdp, np.append(given, np.zeros((1, *given.shape[1:])), axis=0))
+        return unchecked_table(mdp, np.append(given, np.zeros((1, *given.shape[1:])), axis=0))
     if given.shape == shape[:1]:
         return _from_actions(mdp, given)
     advice = ""

@@ -106,6 +106,32 @@ class SortedEntries(NamedTuple):
         """Without the entries that are not `kept`."""
         return self if kept.all() else self.pick(kept, starts_of(kept)[self.starts])
 
+    def has_several_rewards(self) -> bool:
+        """Whether some transition is listed with two different rewards."""
+        if self.rewards is None or (is_first := self._first_listings()).all():
+            return False
+        return bool((~is_first[1:-1] & (self.rewards[1:] != self.rewards[:-1])).any())
+
+    def merged(self) -> SortedEntries:
+        """One entry for each transition, with the mean of its rewards."""
+        *_, starts, successors, probabilities, rewards = self
+        if (is_first := self._first_listings()).all():
+            return self
+        firsts = np.flatnonzero(is_first[:-1])
+        totals = np.add.reduceat(probabilities, firsts)
+        if rewards is not None:
+            # Averaging the departures from the first reward keeps equal rewards exact.
+            departures = rewards - np.repeat(rewards[firsts], np.diff(firsts, append=len(rewards)))
+            rewards = rewards[firsts] + np.add.reduceat(probabilities * departures, firsts) / totals
+        return SortedEntries(*self[:2], starts_of(is_first[:-1])[starts], successors[firsts], totals, rewards)
+
+    def _first_listings(self) -> Bools:
+        """Whether each entry is no repeat of the one before it, and then True."""
+        is_first = np.ones(len(self.successors) + 1, bool)
+        np.not_equal(self.successors[1:], self.successors[:-1], out=is_first[1:-1])
+        is_first[self.starts] = True
+        return is_first
+
     def with_rows(self, sources: Ints, certain: Ints) -> SortedEntries:
         """Row r is a copy of row `sources[r]`. Where `certain[r]` is not -1, it leads there instead, and pays 0."""
         fixed = certain >= 0

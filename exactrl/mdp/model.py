@@ -23,7 +23,7 @@ from exactrl.mdp.readers.function import Actions, Step, read_function
 from exactrl.mdp.readers.pairs import read_pairs
 from exactrl.mdp.sampling import AliasTable, Sampler
 from exactrl.mdp.transitions import Transitions, listed
-from exactrl.mdp.transitions.sparse import Outcomes, executed_actions
+from exactrl.mdp.transitions.sparse import SplitByReward, executed_actions
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -75,7 +75,7 @@ class MDP:
     transitions: Transitions
     rewards: Floats
     transition_rewards: Floats | None  # aligned with the entries of sparse transitions
-    outcomes: Outcomes | None  # None unless a transition has several rewards
+    outcomes: SplitByReward | None  # None unless a transition has several rewards
     initial: Floats
     terminal: Bools
     available: Bools

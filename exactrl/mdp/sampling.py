@@ -123,26 +123,11 @@ class SparseSampler(NamedTuple):
 
 
 class LowRankSampler(NamedTuple):
-    """Picks a factor j by the state's features, and then the next state from `mu[j, a]`."""
+    """Picks a factor j by the features, and then the next state from `mu[j, a]`, or from `mu[j]` if `by_pair`."""
 
     uniforms: int
     n_actions: int
-    factors: AliasTable
-    successors: AliasTable
-    rewards: Floats
-
-    @helper
-    def draw(self, state: int, action: int, noise: Floats, at: int) -> tuple[int, float]:
-        factor = self.factors.pick(state, noise[at])
-        successor = self.successors.pick(factor * self.n_actions + action, noise[at + 1])
-        return successor, self.rewards[state * self.n_actions + action]
-
-
-class PairFactorSampler(NamedTuple):
-    """Picks a factor j by the features of the state and the action, and then the next state from `mu[j]`."""
-
-    uniforms: int
-    n_actions: int
+    by_pair: bool  # whether the features are those of the state and the action
     factors: AliasTable
     successors: AliasTable
     rewards: Floats
@@ -150,7 +135,11 @@ class PairFactorSampler(NamedTuple):
     @helper
     def draw(self, state: int, action: int, noise: Floats, at: int) -> tuple[int, float]:
         pair = state * self.n_actions + action
-        return self.successors.pick(self.factors.pick(pair, noise[at]), noise[at + 1]), self.rewards[pair]
+        if self.by_pair:
+            row = self.factors.pick(pair, noise[at])
+        else:
+            row = self.factors.pick(state, noise[at]) * self.n_actions + action
+        return self.successors.pick(row, noise[at + 1]), self.rewards[pair]
 
 
 class MixedSampler(NamedTuple):
@@ -159,7 +148,7 @@ class MixedSampler(NamedTuple):
     uniforms: int
     weight: float
     residual: SparseSampler
-    low_rank: LowRankSampler | PairFactorSampler
+    low_rank: LowRankSampler
 
     @helper
     def draw(self, state: int, action: int, noise: Floats, at: int) -> tuple[int, float]:
@@ -195,9 +184,7 @@ class BernoulliSampler(NamedTuple):
         return successor, 1.0 if noise[at] < mean else 0.0
 
 
-Sampler: TypeAlias = (
-    SparseSampler | LowRankSampler | PairFactorSampler | MixedSampler | UnrolledSampler | BernoulliSampler
-)
+Sampler: TypeAlias = SparseSampler | LowRankSampler | MixedSampler | UnrolledSampler | BernoulliSampler
 
 
 def for_python(tables: _Tables) -> _Tables:

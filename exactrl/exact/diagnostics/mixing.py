@@ -10,9 +10,9 @@ from exactrl import checks
 from exactrl.arrays import Bools, Floats, Ints, Sparse
 from exactrl.exact.criterion import variant
 from exactrl.exact.diagnostics.occupancy import read_start
+from exactrl.exact.graphs import closed_classes, reachable
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.policies import Policy, read_policy
-from exactrl.exact.termination import closed_classes, reachable
 from exactrl.mdp import MDP
 from exactrl.mdp.transitions import LowRankTransitions, SparseTransitions, listed
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from exactrl.arrays import Bools, Floats
+from exactrl.exact.graphs import reachable
 from exactrl.exact.linalg.backward_pass import unrolled_visits
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.policies import Policy, read_policy
-from exactrl.exact.termination import reachable
 from exactrl.mdp import MDP
 from exactrl.mdp.readers.arrays import read_initial
 from exactrl.mdp.transitions import UnrolledTransitions

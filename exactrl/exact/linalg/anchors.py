@@ -10,9 +10,9 @@ import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
 from exactrl.exact.accuracy import UNIT, Inaccurate
+from exactrl.exact.graphs import closed_classes
 from exactrl.exact.linalg.linear_solver import LinearSolver
 from exactrl.exact.linalg.relaxation import Relaxation
-from exactrl.exact.termination import closed_classes
 from exactrl.mdp import MDP
 
 _RARE = 30  # an anchor is replaced by a state that is visited so many times as often

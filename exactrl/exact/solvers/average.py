@@ -11,13 +11,14 @@ import numpy as np
 from exactrl.arrays import Floats, Ints
 from exactrl.exact.accuracy import ACCURACY, ROUNDING, UNIT, Inaccurate, advantages, read_only, scale_of
 from exactrl.exact.criterion import variant
+from exactrl.exact.graphs import end_components
 from exactrl.exact.linalg.long_run import Averages, averages, shared_reward
 from exactrl.exact.policies import uniform_policy
 from exactrl.exact.solvers import shortest_path
 from exactrl.exact.solvers.modified_policy_iteration import FINEST, modified_policy_iteration
 from exactrl.exact.solvers.policy_iteration import action_values_of, deterministic, policy_iteration
 from exactrl.exact.solvers.ties import NARROWEST, WIDEST, uniform_over_best
-from exactrl.exact.termination import cycles, restricted
+from exactrl.exact.termination import restricted
 from exactrl.mdp import MDP
 from exactrl.mdp.entries import Entries
 from exactrl.mdp.transitions import listed
@@ -120,7 +121,7 @@ def _best_settling(mdp: MDP, actions: Ints) -> tuple[Floats, Ints]:
 
     Every run settles in an end component. Each has a best gain of its own, which is the prize for settling there.
     """
-    repeatable, labels = cycles(mdp, mdp.available)
+    repeatable, labels = end_components(mdp, mdp.available)
     inside, prizes = repeatable.any(axis=1), np.where(mdp.ends, 0.0, -np.inf)
     if inside.any():
         within = restricted(mdp, repeatable)

@@ -12,9 +12,10 @@ import numpy as np
 
 from exactrl.arrays import Floats, Ints
 from exactrl.exact.accuracy import inaccurate
+from exactrl.exact.graphs import Arrivals, end_components
 from exactrl.exact.linalg.decimals import DecimalChain, Decimals, Row, decimals, digits, mean, pair_rows, rounded
 from exactrl.exact.solvers.policy_iteration import deterministic
-from exactrl.exact.termination import Arrivals, cycles, ending_actions
+from exactrl.exact.termination import ending_actions
 from exactrl.mdp import MDP
 
 _DIGITS = (114, 228, 456, 912)  # the module `decimal` works in words of 19 digits
@@ -31,7 +32,7 @@ def decimal_optimum(mdp: MDP, actions: Ints, accuracy: float) -> tuple[Floats, I
 
     A cycle without rewards would collect the bonus for ever, so its states are merged into one, their leader.
     """
-    free, labels = cycles(mdp, mdp.rewards == 0)
+    free, labels = end_components(mdp, mdp.rewards == 0)
     leaders = np.unique(labels, return_index=True)[1][labels]
     # Each leader begins with the action of the member that is nearest to an end, so that this policy ends too.
     nearest_last = Arrivals(mdp).search(mdp.ends, deterministic(mdp, actions) > 0)[1][::-1]

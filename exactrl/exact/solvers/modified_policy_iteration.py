@@ -9,6 +9,7 @@ import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
 from exactrl.exact.accuracy import UNIT, advantages
+from exactrl.exact.graphs import Arrivals
 from exactrl.exact.linalg.gth import Chain, eliminate, substitute
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.linalg.relaxation import full_rows, pulls_of, relax_rows, spreads_fast
@@ -16,7 +17,6 @@ from exactrl.exact.solvers import gauss_seidel
 from exactrl.exact.solvers.dense_iteration import dense_iteration
 from exactrl.exact.solvers.gauss_seidel import Rows, Sweeper
 from exactrl.exact.solvers.policy_iteration import deterministic
-from exactrl.exact.termination import Arrivals
 from exactrl.jit import kernel
 from exactrl.mdp import MDP
 

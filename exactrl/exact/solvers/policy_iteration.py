@@ -6,9 +6,10 @@ from exactrl.arrays import Bools, Floats, Ints
 from exactrl.exact import accuracy
 from exactrl.exact.accuracy import ACCURACY, MARGIN, ROUNDING, TINY, UNIT, Advantages, advantages, scale_of
 from exactrl.exact.criterion import Criterion, criterion_of, effective_horizon, paid_horizon
+from exactrl.exact.graphs import end_components
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.solvers.ties import WIDEST
-from exactrl.exact.termination import REMEDIES, cycles
+from exactrl.exact.termination import REMEDIES
 from exactrl.mdp import MDP
 
 
@@ -100,7 +101,7 @@ def error_bound(mdp: MDP, values: Floats, actions: Ints, found: Advantages, most
     # Rounded up, a cycle that earns nothing would earn without bound, so its advantages are rounded down.
     cyclic: Bools = np.zeros(doubt.shape, bool)
     if criterion_of(mdp) is Criterion.TOTAL:
-        cyclic, labels = cycles(mdp, found.gains >= -1e-6 * scale)
+        cyclic, labels = end_components(mdp, found.gains >= -1e-6 * scale)
         error = max(error, _spread_within_free_cycles(mdp, values, cyclic, labels))
     rounded = np.where(mdp.ends[:, None], 0.0, found.gains + np.where(cyclic, -doubt, 2 * doubt))
     excess, _, (gains, sizes) = policy_iteration(mdp, rounded, np.zeros(mdp.n_states), actions, doubt / 2, most)
@@ -111,7 +112,7 @@ def error_bound(mdp: MDP, values: Floats, actions: Ints, found: Advantages, most
 def _spread_within_free_cycles(mdp: MDP, values: Floats, cyclic: Bools, labels: Ints) -> float:
     """States that can reach each other surely and for nothing have one optimal value."""
     if mdp.rewards[cyclic].any():
-        cyclic, labels = cycles(mdp, mdp.rewards == 0)
+        cyclic, labels = end_components(mdp, mdp.rewards == 0)
     highest = np.full(mdp.n_states, -np.inf)
     np.maximum.at(highest, labels, values)
     return float((highest[labels] - values).max())
@@ -120,7 +121,7 @@ def _spread_within_free_cycles(mdp: MDP, values: Floats, cyclic: Bools, labels: 
 def _still_ending(mdp: MDP, actions: Ints, improved: Ints, clear: Bools) -> Ints:
     """`improved`, less the changes that close a cycle. One that is a `clear` gain, in a cycle that pays, raises."""
     while True:
-        taken, labels = cycles(mdp, deterministic(mdp, improved) > 0)
+        taken, labels = end_components(mdp, deterministic(mdp, improved) > 0)
         closing = taken.any(axis=1) & (improved != actions)
         if not closing.any():
             return improved

@@ -9,6 +9,7 @@ import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
 from exactrl.exact.accuracy import Inaccurate
+from exactrl.exact.graphs import Arrivals, closed_classes, end_components, reachable
 from exactrl.exact.linalg import decimals
 from exactrl.exact.linalg.long_run import averages
 from exactrl.exact.linalg.policy_system import PolicySystem
@@ -16,16 +17,7 @@ from exactrl.exact.policies import uniform_policy
 from exactrl.exact.solvers import average, shortest_path
 from exactrl.exact.solvers.policy_iteration import EarnsForEver, action_values_of
 from exactrl.exact.solvers.ties import WIDEST
-from exactrl.exact.termination import (
-    REMEDIES,
-    Arrivals,
-    NeverEnds,
-    closed_classes,
-    cycles,
-    reachable,
-    require_ends,
-    restricted,
-)
+from exactrl.exact.termination import REMEDIES, NeverEnds, require_ends, restricted
 from exactrl.mdp import MDP
 
 
@@ -38,9 +30,9 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
     if (starts := np.flatnonzero(traps & (mdp.initial > 0))).size:
         raise NeverEnds(f"no policy ends from state {starts[0]} for sure, so at gamma=1 it has no value. {REMEDIES}")
     if traps.any():
-        repeatable, labels = cycles(mdp, mdp.available & traps[:, None])
+        repeatable, labels = end_components(mdp, mdp.available & traps[:, None])
         signs = _signs(mdp, repeatable, labels, lambda: average.solve(restricted(mdp, repeatable))[-1])
-        havens = mdp.ends | (signs >= 0) | cycles(mdp, repeatable & (mdp.rewards == 0))[0].any(axis=1)
+        havens = mdp.ends | (signs >= 0) | end_components(mdp, repeatable & (mdp.rewards == 0))[0].any(axis=1)
         costly, paying = np.asarray(~arrivals.surely_reaching(havens).any(axis=1)), signs > 0
     while True:
         unbounded = arrivals.leading_to(paying)

@@ -8,14 +8,7 @@ from exactrl.arrays import Bools, Floats, frozen
 from exactrl.mdp.entries import SortedEntries
 from exactrl.mdp.readers.rewards import exit_rewards, of_entries
 from exactrl.mdp.transitions import LowRankTransitions, Transitions
-from exactrl.mdp.transitions.sparse import (
-    Outcomes,
-    SparseTransitions,
-    compress,
-    executed_actions,
-    has_several_rewards,
-    merged,
-)
+from exactrl.mdp.transitions.sparse import SparseTransitions, SplitByReward, compress, executed_actions
 
 
 class Steps(NamedTuple):
@@ -26,7 +19,7 @@ class Steps(NamedTuple):
     transition_rewards: Floats | None
     terminal: Bools
     available: Bools
-    outcomes: Outcomes | None = None
+    outcomes: SplitByReward | None = None
 
 
 def read_steps(
@@ -83,14 +76,15 @@ def read_steps(
 
 def _compressed(
     entries: SortedEntries, terminal: Bools, available: Bools
-) -> tuple[SparseTransitions, Floats | None, Outcomes | None]:
+) -> tuple[SparseTransitions, Floats | None, SplitByReward | None]:
     """As `compress`. A transition with several rewards has their mean, and the outcomes keep each of them."""
-    if not has_several_rewards(entries):
+    if not entries.has_several_rewards():
         return *compress(entries, terminal, available), None
     apart, rewards = compress(entries, terminal, available, merge=False)
-    together = merged(every := apart.every_entry(rewards))
+    every = apart.every_entry(rewards)
+    together = every.merged()
     assert rewards is not None and together.rewards is not None
-    outcomes = Outcomes(apart, rewards) if has_several_rewards(every) else None  # those rows may have been unused
+    outcomes = SplitByReward(apart, rewards) if every.has_several_rewards() else None  # those rows may have been unused
     return SparseTransitions.of(together, apart.available), frozen(together.rewards), outcomes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from exactrl.arrays import Bools, Floats, Ints, Sparse, frozen
 from exactrl.jit import kernel
 from exactrl.mdp.levels import Levels
-from exactrl.mdp.sampling import AliasTable, LowRankSampler, MixedSampler, PairFactorSampler, Sampler
+from exactrl.mdp.sampling import AliasTable, LowRankSampler, MixedSampler, Sampler
 from exactrl.mdp.transitions.interface import Transitions, two_sum
 from exactrl.mdp.transitions.sparse import SparseTransitions
 
@@ -86,8 +86,7 @@ class LowRankTransitions(Transitions):
 
     def sampler(self, rewards: Floats, transition_rewards: Floats | None = None) -> Sampler:
         factors, successors = map(AliasTable.from_dense, (self.features.reshape(-1, len(self.mu)), self.hubs))
-        parts = 2, self.n_actions, factors, successors, frozen(rewards.ravel())
-        low_rank = PairFactorSampler(*parts) if self.by_pair else LowRankSampler(*parts)
+        low_rank = LowRankSampler(2, self.n_actions, self.by_pair, factors, successors, frozen(rewards.ravel()))
         if self.residual is None:
             return low_rank
         return MixedSampler(3, self.residual_weight, self.residual.sampler(rewards), low_rank)

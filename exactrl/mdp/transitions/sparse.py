@@ -10,7 +10,7 @@ from exactrl import checks
 from exactrl.arrays import ONE, Bools, Floats, Ints, Sparse, frozen
 from exactrl.jit import kernel
 from exactrl.mdp.distributions import is_nothing, normalisers, require_probabilities
-from exactrl.mdp.entries import Entries, SortedEntries, starts_of
+from exactrl.mdp.entries import Entries, SortedEntries
 from exactrl.mdp.levels import Levels
 from exactrl.mdp.sampling import AliasTable, SparseSampler
 from exactrl.mdp.transitions.interface import Transitions, two_sum
@@ -155,7 +155,7 @@ class SparseTransitions(Transitions):
         return csr_array((self.probabilities, self.successors, self.starts), shape=shape)
 
 
-class Outcomes(NamedTuple):
+class SplitByReward(NamedTuple):
     """Transitions that are listed once for each of their rewards. Steps are drawn from these, and nothing is solved."""
 
     transitions: SparseTransitions
@@ -190,7 +190,7 @@ def compress(
     if not entries.probabilities.min(initial=1) > 0:
         entries = entries.only(~is_nothing(entries.probabilities))
         require_probabilities(entries.probabilities, lambda entry: describe(entries.row_of(entry)))
-    entries = merged(entries) if merge else entries
+    entries = entries.merged() if merge else entries
     divisors = normalisers(np.where(used, entries.totals(entries.probabilities), 1.0), describe)
     if (off := divisors != 1).any():
         # In place, which spares a dense model a third of its time. Another model's entries are read-only.
@@ -208,36 +208,6 @@ def executed_actions(available: Bools) -> Ints:
     """For each pair, its action if that is available, and else its state's first available one."""
     actions = np.arange(available.shape[1], dtype=np.int32)
     return np.where(available, actions, available.argmax(axis=1).astype(np.int32)[:, None])
-
-
-def has_several_rewards(entries: SortedEntries) -> bool:
-    """Whether some transition is listed with two different rewards."""
-    if entries.rewards is None or (is_first := _first_listings(entries)).all():
-        return False
-    return bool((~is_first[1:-1] & (entries.rewards[1:] != entries.rewards[:-1])).any())
-
-
-def _first_listings(entries: SortedEntries) -> Bools:
-    """Whether each entry is no repeat of the one before it, and then True."""
-    is_first = np.ones(len(entries.successors) + 1, bool)
-    np.not_equal(entries.successors[1:], entries.successors[:-1], out=is_first[1:-1])
-    is_first[entries.starts] = True
-    return is_first
-
-
-def merged(entries: SortedEntries) -> SortedEntries:
-    """One entry for each transition, with the mean of its rewards."""
-    *_, starts, successors, probabilities, rewards = entries
-    is_first = _first_listings(entries)
-    if is_first.all():
-        return entries
-    firsts = np.flatnonzero(is_first[:-1])
-    totals = np.add.reduceat(probabilities, firsts)
-    if rewards is not None:
-        # Averaging the departures from the first reward keeps equal rewards exact.
-        departures = rewards - np.repeat(rewards[firsts], np.diff(firsts, append=len(rewards)))
-        rewards = rewards[firsts] + np.add.reduceat(probabilities * departures, firsts) / totals
-    return SortedEntries(*entries[:2], starts_of(is_first[:-1])[starts], successors[firsts], totals, rewards)
 
 
 @kernel
