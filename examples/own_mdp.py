@@ -21,7 +21,7 @@ rewards = [[1.0, -1], [0.8, -1], [0.3, -1], [0.0, -1], [-0.5, -1]]
 mdp = exactrl.MDP(transitions, rewards, gamma=0.9)
 
 best = exactrl.solve(mdp)
-print(f"Optimal value {best.value:.4f}, with the actions {best.policy.argmax(axis=1)}")
+print(f"Optimal value {best.value:.4f}, with the actions {best.actions}")
 
 env = gym.make("ExactRL/MDP-v0", mdp=mdp)
 agent, steps, values = LinearActorCritic(env, seed=0, warm_start=True, actor_lr=1), [], []

@@ -66,11 +66,12 @@ def end_components(mdp: MDP, allowed: Bools) -> tuple[Bools, Ints]:
         inside.flat[leaving] = False
 
 
-def reachable(mdp: MDP, taken: Bools, starts: Bools) -> Bools:
-    """The states to which the pairs `taken` can lead from `starts`, however unlikely that is."""
+def reachable(mdp: MDP, taken: Bools, starts: Bools, backwards: bool = False) -> Bools:
+    """The states to which the pairs `taken` can lead from `starts`, or `backwards`, from which they can lead there."""
     from scipy.sparse.csgraph import dijkstra
 
-    distances = dijkstra(mdp.transitions.graph(taken), indices=np.flatnonzero(starts), min_only=True)
+    graph = mdp.transitions.graph(taken)
+    distances = dijkstra(graph.T if backwards else graph, indices=np.flatnonzero(starts), min_only=True)
     return np.isfinite(distances[: mdp.n_states])
 
 

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
-from exactrl.exact.criterion import Criterion, criterion_of
+from exactrl.exact.criterion import Criterion, criterion_of, variant
+from exactrl.exact.graphs import closed_classes
 from exactrl.exact.termination import ending_actions
 from exactrl.mdp import MDP, display
 
@@ -63,13 +64,16 @@ class Solution(Evaluation):
     def actions(self) -> Ints:
         """A deterministic optimal policy: the number of one best action for each state.
 
-        Prefer it to `policy.argmax(axis=1)`. At gamma 1, an action that only waits can tie with the best, and these
-        actions are chosen so that episodes end.
+        Prefer it to `policy.argmax(axis=1)`. At gamma 1 and for average reward, an action that only waits can tie
+        with the best, and always taking it would lose the value.
         """
-        if self.mdp is None or self.gain is not None or criterion_of(self.mdp) is not Criterion.TOTAL:
-            return self.policy.argmax(axis=1)
-        moving = np.isfinite(self.V) & ~self.mdp.ends
-        return np.where(moving, ending_actions(self.mdp, self.policy > 0), self.policy.argmax(axis=1))
+        mdp, taken, first = self.mdp, self.policy > 0, self.policy.argmax(axis=1)
+        if mdp is None or (self.gain is None and criterion_of(mdp) is not Criterion.TOTAL):
+            return first
+        # Head for where `policy` ends or settles.
+        goals = mdp.ends if self.gain is None else closed_classes(mdp.transitions.graph(taken))[: mdp.n_states] >= 0
+        undecided = np.isfinite(self.V) & ~goals & (taken.sum(axis=1) > 1)
+        return np.where(undecided, ending_actions(variant(mdp, ends=goals), taken), first) if undecided.any() else first
 
 
 def table_of(result: Evaluation, most_states: int) -> display.Table:

@@ -204,9 +204,15 @@ class MDP:
         if self.base is not None:
             raise ValueError("give the model its observations first, and then its horizon")
         observed = read_observed(observations, observation_space, self.n_states)
-        return with_attributes(
-            {name: it for name, it in vars(self).items() if name != "aliased"} | {"observed": observed}
-        )
+        return self._changed("aliased", observed=observed)
+
+    def with_gamma(self, gamma: float) -> MDP:
+        """The same model with another discount, from 0 to 1."""
+        return self._changed("ends", gamma=checks.number("gamma", gamma, 0, 1))
+
+    def _changed(self, outdated: str, **attributes: Any) -> MDP:
+        """A copy with new `attributes`, and without the cached property that depends on them."""
+        return with_attributes({name: it for name, it in vars(self).items() if name != outdated} | attributes)
 
     def index_of(self, state: Hashable) -> int:
         """The number of the state that has this name. After `with_horizon`, a name is `(time, name)`."""

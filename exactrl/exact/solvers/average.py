@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrl.arrays import Floats, Ints
+from exactrl.arrays import Bools, Floats, Ints
 from exactrl.exact.accuracy import ACCURACY, ROUNDING, UNIT, Inaccurate, advantages, read_only, scale_of
 from exactrl.exact.criterion import variant
 from exactrl.exact.graphs import end_components
@@ -46,7 +46,7 @@ class _Outlook(NamedTuple):
 
 
 def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str, Floats]:
-    """A policy with the greatest gain in every state, whose own bias no action improves on.
+    """A policy with the greatest gain in every state, and among those the greatest bias.
 
     No policy gains more a step than the greatest `r + P h - h` among the actions that it keeps taking, whatever h is.
     """
@@ -57,6 +57,7 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str, Floats]:
         bound, settling = _best_settling(mdp, actions)
         if not found.attains(bound):
             actions, found = _howard(mdp, settling)
+    actions, found = _most_bias(mdp, actions, found)
     if not found.attains(bound):
         raise Inaccurate(
             f"cannot show that the gain is within {ACCURACY:g} of the best in float64: the long run takes too long to "
@@ -146,18 +147,49 @@ def _with_settling(mdp: MDP, prizes: Floats) -> MDP:
     return MDP(entries, rewards, terminal=[n_states])
 
 
-def _spread_over_ties(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Floats, _Outlook]:
-    """A uniform choice among ties may settle in other classes, and so have a bias that some action improves on."""
-    (gain, bias), policy = found.averages, deterministic(mdp, actions)
-    policy[mdp.ends] = uniform_policy(mdp)[mdp.ends]
+def _most_bias(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Ints, _Outlook]:
+    """Where tied actions can settle among states whose bias h is below 0 on average, settling there raises it to 0.
+
+    A policy with the same gain settles only on ties, and its bias is at most h less the long-run mean of h. So the
+    task is that of the average reward -h on the ties, as in Denardo's "Computing a Bias-Optimal Policy in a
+    Discrete-Time Markov Decision Problem".
+    """
+    seen = set()
+    while (key := hash(actions.tobytes())) not in seen:
+        seen.add(key)
+        bias, tied = found.averages.bias, _ties(mdp, actions, found)
+        if not (tied.sum(axis=1) > 1)[~mdp.ends].any() or bias.min() >= -(slack := ACCURACY * scale_of(bias)):
+            break
+        repeatable = end_components(mdp, tied)[0]
+        if not (bias[repeatable.any(axis=1)] < -slack).any():
+            break
+        within = restricted(variant(mdp, rewards=np.broadcast_to(-bias[:, None], tied.shape)), repeatable)
+        settling, outlook = _howard(within, actions)
+        if not (better := outlook.averages.gain > slack).any():
+            break
+        actions, found = _howard(mdp, np.where(better, within.executed[np.arange(mdp.n_states), settling], actions))
+    return actions, found
+
+
+def _ties(mdp: MDP, actions: Ints, found: _Outlook) -> Bools:
+    """The pairs that are as good as `actions`, which `found` is about."""
+    gain, bias = found.averages
     scales = np.full(mdp.n_states, np.abs(bias).max() + np.abs(gain).max())
     tolerance = min(WIDEST, ACCURACY / 4 * scale_of(gain) / max(scales[0], 1))
-    tied = uniform_over_best(mdp, scales, found.advantages, tolerance) + policy > 0
+    return uniform_over_best(mdp, scales, found.advantages, tolerance) + deterministic(mdp, actions) > 0
+
+
+def _spread_over_ties(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Floats, _Outlook]:
+    """A uniform choice among the ties, unless that settles elsewhere and so loses bias."""
+    (gain, bias), policy = found.averages, deterministic(mdp, actions)
+    policy[mdp.ends] = uniform_policy(mdp)[mdp.ends]
+    tied = _ties(mdp, actions, found) | (policy > 0)
     if (tied != (policy > 0)).any():
         spread = tied / tied.sum(axis=1, keepdims=True)
         with suppress(Inaccurate):
             other = _outlook(mdp, spread)
             lost, left = (gain - other.averages.gain).max(), other.advantages.max()
+            left = max(left, (bias - other.averages.bias).max())
             if lost <= ACCURACY / 4 * scale_of(gain) and left <= ACCURACY / 4 * scale_of(other.averages.bias):
                 return spread, other
     return policy, found

@@ -32,13 +32,18 @@ def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
 
 
 def evaluate_many(mdp: MDP, policies: ArrayLike) -> tuple[Floats, Floats]:
-    """V, `(N, S)`, and Q, `(N, S, A)`, of a stack of N policy tables: for each, just what `evaluate` gives."""
+    """V, `(N, S)`, and Q, `(N, S, A)`, of a stack of N policy tables: for each, what `exactrl.evaluate` gives."""
     if mdp.horizon is None:
         raise ValueError("a stack of policies is evaluated on a levelled model: use mdp.with_horizon(H)")
     tables = np.require(checks.floats("policies", policies), requirements=["C", "W"])
     if tables.shape[1:] != mdp.rewards.shape:
         raise ValueError(f"policies must have shape (N, {mdp.n_states}, {mdp.n_actions}), got {tables.shape}")
     values, action_values, accurate = backward(mdp, mdp.rewards, tables)
+    if mdp.masked:  # which a backward pass does not check
+        accurate &= ~tables.any(axis=(1, 2), where=~mdp.available)
     for index in np.flatnonzero(~accurate):
-        values[index], action_values[index] = evaluate(mdp, tables[index])
+        table = read_policy(mdp, tables[index]) if mdp.masked else tables[index]
+        values[index], action_values[index] = evaluate(mdp, table)
+    if mdp.masked:
+        action_values[:, ~mdp.available] = -np.inf
     return values, action_values

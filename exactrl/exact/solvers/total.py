@@ -52,22 +52,32 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
 
 def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
     """V and Q, from the linear system of the states from which `policy` ends."""
-    system = PolicySystem(mdp, policy)
-    try:
-        values = np.nan_to_num(system.values(mdp.rewards))
-    except Inaccurate:
-        with decimals.policy_chain(mdp, policy, system.idle) as (chain, _, rewards):
-            values = decimals.rounded(chain.solve(rewards * ~system.idle))
-    action_values, taken = action_values_of(mdp, values), policy > 0
-    if not system.endless.any():
+    taken, values, endless = policy > 0, np.zeros(mdp.n_states), np.ones(mdp.n_states, bool)
+    if mdp.ends.any():
+        system = PolicySystem(mdp, policy)
+        values, endless = _ending_values(system), system.endless
+    elif not (mdp.rewards[taken] < 0).any():
+        require_ends(mdp)
+    action_values = action_values_of(mdp, values)
+    if not endless.any():
         return values, action_values
-    arrivals, classes = Arrivals(mdp), closed_classes(mdp.transitions.graph(taken))[: mdp.n_states]
+    classes = closed_classes(mdp.transitions.graph(taken))[: mdp.n_states]
     signs = _signs(mdp, taken & (classes >= 0)[:, None], classes, lambda: averages(mdp, policy).gain)
-    costly, unbounded = arrivals.leading_to(signs < 0, taken), arrivals.leading_to(signs > 0, taken)
-    values, action_values = _with_traps(mdp, values, action_values, system.endless, costly, unbounded)
+    costly, unbounded = (reachable(mdp, taken, states, backwards=True) for states in (signs < 0, signs > 0))
+    values, action_values = _with_traps(mdp, values, action_values, endless, costly, unbounded)
     if (starts := np.flatnonzero(np.isnan(values) & (mdp.initial > 0))).size:
+        require_ends(mdp)
         raise NeverEnds(f"the policy may never end from state {starts[0]}, so at gamma=1 it has no value. {REMEDIES}")
     return values, action_values
+
+
+def _ending_values(system: PolicySystem) -> Floats:
+    """Those of the states from which the policy ends, and 0 elsewhere."""
+    try:
+        return np.nan_to_num(system.values(system.mdp.rewards))
+    except Inaccurate:
+        with decimals.policy_chain(system.mdp, system.policy, system.idle) as (chain, _, rewards):
+            return decimals.rounded(chain.solve(rewards * ~system.idle))
 
 
 def _solve_outside(mdp: MDP, safe: Bools, traps: Bools) -> tuple[Floats, Floats, Floats, str]:
