@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrl.arrays import Floats, Ints
-from exactrl.exact.accuracy import ACCURACY, Inaccurate, advantages, largest_residual, scale_of
+from exactrl.exact.accuracy import ACCURACY, MARGIN, Inaccurate, advantages, largest_residual, read_only, scale_of
 from exactrl.exact.criterion import cost_and_prize, paid_horizon, variant
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.policies import uniform_policy
@@ -50,33 +50,48 @@ def optimum(mdp: MDP, accuracy: float, merging: bool = True) -> Optimum:
     actions = ending_actions(mdp, gains >= (gains.max(axis=1) - FINEST * np.abs(values))[:, None])
     with suppress(Inaccurate):
         values, actions, found = policy_iteration(mdp, mdp.rewards, values, actions)
-        allowed = accuracy * scale_of(values)
-        shown_by = _merged_check(allowed, mdp, values, actions) if merging else None
-        if shown_by or is_within(allowed, mdp, values, actions, found):
-            steps = paid_horizon(mdp, values)
-            return Optimum(values, found.gains + values[:, None], actions, steps, shown_by or _POLISHED)
+        allowed, steps = accuracy * scale_of(values), paid_horizon(mdp, values)
+        if merging and (best := _near_the_prize(allowed, mdp, values, actions)):
+            return best
+        if is_within(allowed, mdp, values, actions, found):
+            return Optimum(values, found.gains + values[:, None], actions, steps, _POLISHED)
     values, actions = decimal_optimum(mdp, actions, accuracy)
     return Optimum(values, action_values_of(mdp, values), actions, math.inf, f"{_POLISHED} in decimals")
 
 
-def _merged_check(allowed: float, mdp: MDP, values: Floats, actions: Ints) -> str | None:
-    """If `values`, those of `actions`, are near the optimum of an easier task, the methods that this took.
+def _near_the_prize(allowed: float, mdp: MDP, values: Floats, actions: Ints) -> Optimum | None:
+    """The optimum, if it can be shown by comparison with an easier task. `values` are those of `actions`.
 
     Ties wander longest among the states that are all but sure of the greatest prize. Paying it to them at once, as if
     they were an end, can only raise the optimum.
     """
     cost, prize = cost_and_prize(mdp)
-    sure = (values >= prize - allowed / 100) & ~mdp.ends
-    if cost != 0 or not sure.any():
+    if cost != 0 or not ((values >= prize - allowed / 4) & ~mdp.ends).any():
         return None
+    actions = _least_shortfall(mdp, prize, values, actions)
+    system = PolicySystem(mdp, deterministic(mdp, actions))
+    values, error = system.certified(mdp.rewards, system.refined(mdp.rewards, values, each_state=True))
+    sure = (values >= prize - allowed / 4) & ~mdp.ends
     bound, others, method = np.where(sure, prize, 0.0), ~(sure | mdp.ends), _POLISHED
     if others.any():
         paid = variant(mdp, rewards=mdp.rewards + mdp.transitions.expect(bound))
         rest = optimum(restricted(paid, mdp.available & others[:, None]), ACCURACY / 8, merging=False)
         bound += rest.values + ACCURACY / 8 * scale_of(rest.values)
         method = max(method, rest.method, key=len)
-    attained, error = PolicySystem(mdp, deterministic(mdp, actions)).certified(mdp.rewards, values)
-    return method if np.maximum(bound - attained, np.abs(values - attained)).max() + error <= allowed else None
+    if not (bound - values).max() + error <= allowed:
+        return None
+    return Optimum(values, advantages(mdp, mdp.rewards, values).gains + values[:, None], actions, math.inf, method)
+
+
+def _least_shortfall(mdp: MDP, prize: float, values: Floats, actions: Ints) -> Ints:
+    """Better actions. Counted from the prize, values near it keep the digits that show which action is safest.
+
+    A tiny charge for each step keeps episodes short enough for their values to be checked.
+    """
+    endings = mdp.transitions.expect(mdp.ends.astype(np.float64))
+    losses = np.where(mdp.ends[:, None], 0.0, np.minimum(mdp.rewards - prize * endings, 0) - MARGIN * max(prize, 1))
+    kept = np.where(values < prize / 2, np.inf, 0.0)[:, None]  # these have more digits when counted from 0
+    return policy_iteration(mdp, read_only(losses), np.zeros(mdp.n_states), actions, negligible=kept)[1]
 
 
 def _spread_over_ties(mdp: MDP, best: Optimum) -> Floats:
