@@ -6,9 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
-from exactrl.exact.criterion import Criterion, criterion_of, variant
-from exactrl.exact.graphs import closed_classes
-from exactrl.exact.termination import ending_actions
 from exactrl.mdp import MDP, display
 
 _MOST_STATES, _MOST_ACTIONS = 20, 8  # that a table shows
@@ -59,6 +56,7 @@ class Solution(Evaluation):
 
     policy: Floats
     method: str
+    _actions: Ints | None = field(default=None, kw_only=True)
 
     @cached_property
     def actions(self) -> Ints:
@@ -67,13 +65,9 @@ class Solution(Evaluation):
         Prefer it to `policy.argmax(axis=1)`. At gamma 1 and for average reward, an action that only waits can tie
         with the best, and always taking it would lose the value.
         """
-        mdp, taken, first = self.mdp, self.policy > 0, self.policy.argmax(axis=1)
-        if mdp is None or (self.gain is None and criterion_of(mdp) is not Criterion.TOTAL):
-            return first
-        # Head for where `policy` ends or settles.
-        goals = mdp.ends if self.gain is None else closed_classes(mdp.transitions.graph(taken))[: mdp.n_states] >= 0
-        undecided = np.isfinite(self.V) & ~goals & (taken.sum(axis=1) > 1)
-        return np.where(undecided, ending_actions(variant(mdp, ends=goals), taken), first) if undecided.any() else first
+        if self._actions is None or self.mdp is None:
+            return self.policy.argmax(axis=1)
+        return self.mdp.executed[np.arange(len(self.V)), self._actions].astype(np.int64)
 
 
 def table_of(result: Evaluation, most_states: int) -> display.Table:
@@ -86,13 +80,13 @@ def table_of(result: Evaluation, most_states: int) -> display.Table:
     columns = display.state_columns(mdp, shown)
     columns |= {name: [f"{value + 0:.6g}" for value in column[shown]] for name, column in values.items()}
     if isinstance(result, Solution):
-        columns["Optimal actions"] = [_actions(mdp, row > 0) for row in result.policy[shown]]
+        columns["Optimal actions"] = [_listed_actions(mdp, row > 0) for row in result.policy[shown]]
     task = display.task_of(mdp) if result.gain is None else "average reward"
     note = f"The first {len(shown)} of {len(live):,} non-terminal states." if len(live) > len(shown) else ""
     return display.Table(f"{header} {result.value:.9g} ({display.size_of(mdp)}, {task})", columns, note)
 
 
-def _actions(mdp: MDP, taken: Bools) -> str:
+def _listed_actions(mdp: MDP, taken: Bools) -> str:
     if taken.all():
         return "any"
     actions = np.flatnonzero(taken)

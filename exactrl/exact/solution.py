@@ -23,9 +23,7 @@ def solve(mdp: MDP, *, criterion: str | None = None) -> Solution:
         ValueError: If gamma is 1 and the start cannot be sure to end, or can reach a cycle that earns reward. Also if
             that accuracy cannot be shown, as when `1 - gamma` is below about 1e-6.
     """
-    gain = None
-    if (chosen := criterion_of(require_model(mdp), criterion)) is Criterion.AVERAGE:
-        values, action_values, policy, method, gain = average.solve(mdp)
-    else:
-        values, action_values, policy, method = SOLVERS[chosen].solve(mdp)
-    return Solution(*reported(mdp, chosen, values, action_values, gain), policy, method, gain=gain, mdp=mdp)
+    chosen = criterion_of(require_model(mdp), criterion)
+    best = average.solve(mdp) if chosen is Criterion.AVERAGE else SOLVERS[chosen].solve(mdp)
+    values = reported(mdp, chosen, best.values, best.action_values, best.gain)
+    return Solution(*values, best.policy, best.method, gain=best.gain, mdp=mdp, _actions=best.actions)

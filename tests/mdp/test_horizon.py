@@ -102,3 +102,13 @@ def test_a_long_horizon_takes_memory_by_its_states_alone(tmp_path):
     long.save(tmp_path / "long.npz")
     assert peak < 20e6 and (tmp_path / "long.npz").stat().st_size < 5e6
     assert solve(MDP.load(tmp_path / "long.npz")).value == pytest.approx(500)
+
+
+def test_another_gamma_keeps_all_else():
+    mdp = MDP(np.eye(3)[[[1], [2], [2]]], [[4], [2], [0]], initial=1, state_names=list("abc"))
+    assert mdp.ends.tolist() == [False, False, True]
+    half = mdp.with_gamma(0.5)
+    assert (mdp.gamma, half.state_names, half.ends.any()) == (1, mdp.state_names, False)
+    assert (solve(half).value, *solve(half).V) == pytest.approx([2, 5, 2, 0])
+    loop = MDP([[[1]]], [[4]]).with_horizon(3)
+    assert (solve(loop).value, solve(pickle.loads(pickle.dumps(loop.with_gamma(0.5)))).value) == (12, 7)

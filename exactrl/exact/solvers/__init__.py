@@ -5,17 +5,18 @@ from typing import Protocol
 from exactrl.arrays import Floats
 from exactrl.exact.criterion import Criterion
 from exactrl.exact.solvers import discounted, finite_horizon, total
+from exactrl.exact.solvers.solved import Solved
 from exactrl.mdp import MDP
 
 
 class Solver(Protocol):
     """What a criterion's module has. Each function bounds the error of its values, or raises.
 
-    Those of `average` also return the gain.
+    The `evaluate` of `average` also returns the gain.
     """
 
-    def solve(self, mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
-        """The optimal V and Q, the maximum-entropy optimal policy, and the name of the method that ran."""
+    def solve(self, mdp: MDP) -> Solved:
+        """The optimum."""
 
     def evaluate(self, mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
         """V and Q of a table that `read_policy` has checked. `finite_horizon` checks it for itself."""

@@ -17,6 +17,7 @@ from exactrl.exact.policies import uniform_policy
 from exactrl.exact.solvers import shortest_path
 from exactrl.exact.solvers.modified_policy_iteration import FINEST, modified_policy_iteration
 from exactrl.exact.solvers.policy_iteration import action_values_of, deterministic, policy_iteration
+from exactrl.exact.solvers.solved import Solved
 from exactrl.exact.solvers.ties import NARROWEST, WIDEST, uniform_over_best
 from exactrl.exact.termination import restricted
 from exactrl.mdp import MDP
@@ -45,7 +46,7 @@ class _Outlook(NamedTuple):
         return bool((bound - self.averages.gain).max() <= 3 / 4 * ACCURACY * scale_of(self.averages.gain))
 
 
-def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str, Floats]:
+def solve(mdp: MDP) -> Solved:
     """A policy with the greatest gain in every state, and among those the greatest bias.
 
     No policy gains more a step than the greatest `r + P h - h` among the actions that it keeps taking, whatever h is.
@@ -65,7 +66,7 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str, Floats]:
         )
     policy, found = _spread_over_ties(mdp, actions, found)
     gain, bias = found.averages
-    return bias, found.advantages + bias[:, None], policy, "policy iteration", gain
+    return Solved(bias, found.advantages + bias[:, None], policy, "policy iteration", actions, gain)
 
 
 def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats, Floats]:

@@ -11,6 +11,7 @@ from exactrl.exact.linalg.relaxation import full_rows, relaxation
 from exactrl.exact.solvers.dense_iteration import dense_advantages
 from exactrl.exact.solvers.modified_policy_iteration import FINEST, modified_policy_iteration
 from exactrl.exact.solvers.policy_iteration import certified_optimum, evaluate_policy
+from exactrl.exact.solvers.solved import Solved
 from exactrl.exact.solvers.ties import tie_tolerance, uniform_over_best
 from exactrl.jit import kernel
 from exactrl.mdp import MDP
@@ -19,14 +20,14 @@ from exactrl.mdp.transitions import LowRankTransitions
 _SMALL = 4096  # entries of `mu`, up to which the calls of the general method cost more than its arithmetic
 
 
-def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
+def solve(mdp: MDP) -> Solved:
     """Values whose Bellman residual is at most `1 - gamma` times the error that is allowed."""
     if mdp.transitions.is_sparse:
         values, action_values, method = _solve_sparse(mdp)
     else:
         values, action_values, _ = certified_optimum(mdp, np.zeros(mdp.n_states), mdp.rewards.argmax(axis=1))
         method = "policy iteration"
-    return values, action_values, uniform_over_best(mdp, values, action_values, tie_tolerance(mdp)), method
+    return Solved(values, action_values, uniform_over_best(mdp, values, action_values, tie_tolerance(mdp)), method)
 
 
 def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:

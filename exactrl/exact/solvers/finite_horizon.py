@@ -8,19 +8,20 @@ from exactrl.arrays import Floats
 from exactrl.exact.linalg.backward_pass import GREEDY, backward
 from exactrl.exact.policies import read_policy
 from exactrl.exact.solvers.policy_iteration import certified_optimum, evaluate_policy
+from exactrl.exact.solvers.solved import Solved
 from exactrl.exact.solvers.ties import tie_tolerance, uniform_over_best
 from exactrl.mdp import MDP
 from exactrl.mdp.model import with_own_transitions
 
 
-def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
+def solve(mdp: MDP) -> Solved:
     """One backward pass. Policy iteration follows only where its rounding errors could add up to too much."""
     values, action_values, accurate = backward(mdp, mdp.rewards, GREEDY)
     method = "backward induction"
     if not accurate:
         values, action_values, _ = certified_optimum(with_own_transitions(mdp), values, action_values.argmax(axis=1))
         method += ", then policy iteration"
-    return values, action_values, uniform_over_best(mdp, values, action_values, tie_tolerance(mdp)), method
+    return Solved(values, action_values, uniform_over_best(mdp, values, action_values, tie_tolerance(mdp)), method)
 
 
 def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrl.arrays import Floats, Ints
-from exactrl.exact.accuracy import ACCURACY, MARGIN, Inaccurate, advantages, largest_residual, read_only, scale_of
+from exactrl.exact.accuracy import ACCURACY, Inaccurate, advantages, largest_residual, scale_of
 from exactrl.exact.criterion import cost_and_prize, paid_horizon, variant
 from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.policies import uniform_policy
 from exactrl.exact.solvers.decimal_iteration import decimal_optimum
 from exactrl.exact.solvers.modified_policy_iteration import FINEST, OutwardIteration
+from exactrl.exact.solvers.plateaus import is_within_across_plateaus, least_shortfall
 from exactrl.exact.solvers.policy_iteration import action_values_of, deterministic, is_within, policy_iteration
+from exactrl.exact.solvers.solved import Solved
 from exactrl.exact.solvers.ties import NARROWEST, WIDEST, tie_tolerance, uniform_over_best
 from exactrl.exact.termination import ending_actions, restricted
 from exactrl.mdp import MDP
@@ -31,13 +33,13 @@ class Optimum(NamedTuple):
     method: str
 
 
-def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
+def solve(mdp: MDP) -> Solved:
     """The optimum, with a policy that is as even as it can be shown to attain it."""
     best = optimum(mdp, ACCURACY / 2)
-    return best.values, best.action_values, _spread_over_ties(mdp, best), best.method
+    return Solved(best.values, best.action_values, _spread_over_ties(mdp, best), best.method, best.actions)
 
 
-def optimum(mdp: MDP, accuracy: float, merging: bool = True) -> Optimum:
+def optimum(mdp: MDP, accuracy: float) -> Optimum:
     """Sweeps, then policy iteration, then the same in decimals: each only if the last cannot show the `accuracy`."""
     with np.errstate(over="ignore", invalid="ignore"):  # the advantages report an overflow
         lowest = np.where(mdp.ends, 0.0, max(mdp.n_states * min(mdp.rewards.min(), 0), -1e300))
@@ -48,12 +50,17 @@ def optimum(mdp: MDP, accuracy: float, merging: bool = True) -> Optimum:
         return Optimum(values, gains + values[:, None], actions, steps, "modified policy iteration")
 
     actions = ending_actions(mdp, gains >= (gains.max(axis=1) - FINEST * np.abs(values))[:, None])
+    return _polished(mdp, accuracy, values, actions, try_prize=True)
+
+
+def _polished(mdp: MDP, accuracy: float, values: Floats, actions: Ints, try_prize: bool) -> Optimum:
+    """By policy iteration from `actions`, which end, and a guess at their `values`."""
     with suppress(Inaccurate):
         values, actions, found = policy_iteration(mdp, mdp.rewards, values, actions)
         allowed, steps = accuracy * scale_of(values), paid_horizon(mdp, values)
-        if merging and (best := _near_the_prize(allowed, mdp, values, actions)):
+        if try_prize and (best := _near_the_prize(allowed, mdp, values, actions)):
             return best
-        if is_within(allowed, mdp, values, actions, found):
+        if is_within(allowed, mdp, values, actions, found) or is_within_across_plateaus(allowed, mdp, values, actions):
             return Optimum(values, found.gains + values[:, None], actions, steps, _POLISHED)
     values, actions = decimal_optimum(mdp, actions, accuracy)
     return Optimum(values, action_values_of(mdp, values), actions, math.inf, f"{_POLISHED} in decimals")
@@ -68,30 +75,20 @@ def _near_the_prize(allowed: float, mdp: MDP, values: Floats, actions: Ints) -> 
     cost, prize = cost_and_prize(mdp)
     if cost != 0 or not ((values >= prize - allowed / 4) & ~mdp.ends).any():
         return None
-    actions = _least_shortfall(mdp, prize, values, actions)
+    actions = least_shortfall(mdp, prize, values, actions)
     system = PolicySystem(mdp, deterministic(mdp, actions))
     values, error = system.certified(mdp.rewards, system.refined(mdp.rewards, values, each_state=True))
     sure = (values >= prize - allowed / 4) & ~mdp.ends
     bound, others, method = np.where(sure, prize, 0.0), ~(sure | mdp.ends), _POLISHED
     if others.any():
         paid = variant(mdp, rewards=mdp.rewards + mdp.transitions.expect(bound))
-        rest = optimum(restricted(paid, mdp.available & others[:, None]), ACCURACY / 8, merging=False)
+        easier = restricted(paid, mdp.available & others[:, None])
+        rest = _polished(easier, ACCURACY / 8, values * others, actions, try_prize=False)
         bound += rest.values + ACCURACY / 8 * scale_of(rest.values)
         method = max(method, rest.method, key=len)
     if not (bound - values).max() + error <= allowed:
         return None
     return Optimum(values, advantages(mdp, mdp.rewards, values).gains + values[:, None], actions, math.inf, method)
-
-
-def _least_shortfall(mdp: MDP, prize: float, values: Floats, actions: Ints) -> Ints:
-    """Better actions. Counted from the prize, values near it keep the digits that show which action is safest.
-
-    A tiny charge for each step keeps episodes short enough for their values to be checked.
-    """
-    endings = mdp.transitions.expect(mdp.ends.astype(np.float64))
-    losses = np.where(mdp.ends[:, None], 0.0, np.minimum(mdp.rewards - prize * endings, 0) - MARGIN * max(prize, 1))
-    kept = np.where(values < prize / 2, np.inf, 0.0)[:, None]  # these have more digits when counted from 0
-    return policy_iteration(mdp, read_only(losses), np.zeros(mdp.n_states), actions, negligible=kept)[1]
 
 
 def _spread_over_ties(mdp: MDP, best: Optimum) -> Floats:

@@ -4,6 +4,7 @@ A trap is worth `-inf` if staying costs for ever, and has no value otherwise. Th
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,13 @@ from exactrl.exact.linalg.policy_system import PolicySystem
 from exactrl.exact.policies import uniform_policy
 from exactrl.exact.solvers import average, shortest_path
 from exactrl.exact.solvers.policy_iteration import EarnsForEver, action_values_of
+from exactrl.exact.solvers.solved import Solved
 from exactrl.exact.solvers.ties import WIDEST
 from exactrl.exact.termination import REMEDIES, NeverEnds, require_ends, restricted
 from exactrl.mdp import MDP
 
 
-def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
+def solve(mdp: MDP) -> Solved:
     """The optimum over the policies that end. The start must be able to avoid the traps, and all cycles that pay."""
     require_ends(mdp)
     arrivals = Arrivals(mdp)
@@ -31,7 +33,7 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
         raise NeverEnds(f"no policy ends from state {starts[0]} for sure, so at gamma=1 it has no value. {REMEDIES}")
     if traps.any():
         repeatable, labels = end_components(mdp, mdp.available & traps[:, None])
-        signs = _signs(mdp, repeatable, labels, lambda: average.solve(restricted(mdp, repeatable))[-1])
+        signs = _signs(mdp, repeatable, labels, lambda: average.solve(restricted(mdp, repeatable)).gain)
         havens = mdp.ends | (signs >= 0) | end_components(mdp, repeatable & (mdp.rewards == 0))[0].any(axis=1)
         costly, paying = np.asarray(~arrivals.surely_reaching(havens).any(axis=1)), signs > 0
     while True:
@@ -42,12 +44,12 @@ def solve(mdp: MDP) -> tuple[Floats, Floats, Floats, str]:
         try:
             if not traps.any():
                 return shortest_path.solve(mdp)
-            values, action_values, policy, method = _solve_outside(mdp, safe, traps)
+            values, action_values, policy, method, actions, _ = _solve_outside(mdp, safe, traps)
             break
         except EarnsForEver as cycle:
             paying = paying | (np.arange(mdp.n_states) == cycle.state)
     policy[traps | mdp.ends] = uniform_policy(mdp)[traps | mdp.ends]
-    return *_with_traps(mdp, values, action_values, traps, costly, unbounded), policy, method
+    return Solved(*_with_traps(mdp, values, action_values, traps, costly, unbounded), policy, method, actions)
 
 
 def evaluate(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
@@ -80,15 +82,17 @@ def _ending_values(system: PolicySystem) -> Floats:
             return decimals.rounded(chain.solve(rewards * ~system.idle))
 
 
-def _solve_outside(mdp: MDP, safe: Bools, traps: Bools) -> tuple[Floats, Floats, Floats, str]:
+def _solve_outside(mdp: MDP, safe: Bools, traps: Bools) -> Solved:
     """The traps get the value 0, and their rows mean nothing."""
     if (traps | mdp.ends).all():
-        return np.zeros(mdp.n_states), mdp.rewards.copy(), uniform_policy(mdp), "graph search"
-    values, _, policy, method = shortest_path.solve(restricted(mdp, safe & ~(traps | mdp.ends)[:, None]))
-    return values, action_values_of(mdp, values), policy, method
+        return Solved(np.zeros(mdp.n_states), mdp.rewards.copy(), uniform_policy(mdp), "graph search")
+    outside = restricted(mdp, safe & ~(traps | mdp.ends)[:, None])
+    best = shortest_path.solve(outside)
+    actions = outside.executed[np.arange(mdp.n_states), best.actions]
+    return best._replace(action_values=action_values_of(mdp, best.values), actions=actions)
 
 
-def _signs(mdp: MDP, pairs: Bools, labels: Ints, gains: Callable[[], Floats]) -> Floats:
+def _signs(mdp: MDP, pairs: Bools, labels: Ints, gains: Callable[[], Any]) -> Floats:
     """Whether taking `pairs` for ever, among the states of one label, pays or costs. NaN for states without a pair.
 
     Only where their rewards have both signs does it take `gains`, the reward per step from each state.

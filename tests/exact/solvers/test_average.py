@@ -63,6 +63,23 @@ def test_small_models_agree_with_a_linear_program_and_cesaro_limits(seed):
     check_policy(mdp, uniform_policy(mdp))
 
 
+@pytest.mark.parametrize("seed", [12, 14, 18, 24, 44, 56, 58, 80, 127, 133])
+def test_no_policy_with_the_best_gain_has_a_greater_bias(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(2, 6)
+    n_actions = 2 + (n < 4)
+    P = np.eye(n)[rng.integers(n, size=(n, n_actions, 1 + seed % 2))].mean(axis=2)
+    R = rng.integers(-1, 2, (n, n_actions))
+    if seed % 4 == 0:  # waiting is free
+        P[:, 0], R[:, 0] = np.eye(n), 0
+    mdp, tables = MDP(P, R, action_first=False), np.eye(n_actions)
+    every = [cesaro(mdp, tables[list(it)])[1:] for it in itertools.product(range(n_actions), repeat=n)]
+    best = check_optimum(mdp)
+    greatest = np.max([bias for gain, bias in every if np.allclose(gain, best.gain)], axis=0)
+    assert_accurate(best.V, greatest)
+    assert_accurate(cesaro(mdp, tables[best.actions])[1:], [best.gain, greatest])
+
+
 LARGER = {
     "mixing": lambda rng: random_sparse(rng, 200, 4, gamma=0.5),
     "deterministic": lambda rng: random_sparse(rng, 200, 1),

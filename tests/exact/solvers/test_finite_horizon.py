@@ -46,6 +46,13 @@ def test_a_bad_stack_is_refused(mdp):
         evaluate_many(mdp, policies[0])
 
 
+def test_a_stack_obeys_the_available_actions():
+    mdp = MDP(np.ones((1, 2, 1)), [[-np.inf, 1]]).with_horizon(2)
+    assert evaluate_many(mdp, [[[0, 1]] * 3])[1].tolist() == [[[-np.inf, 2], [-np.inf, 1], [0, 0]]]
+    with pytest.raises(ValueError, match="unavailable"):
+        evaluate_many(mdp, np.full((1, 3, 2), 0.5))
+
+
 def test_a_stack_needs_levels():
     with pytest.raises(ValueError, match="with_horizon"):
         evaluate_many(MDP([[[1]]], [[1]], gamma=0.5), [[[1]]])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from exactrl import MDP
 from exactrl.exact import NeverEnds, action_gaps, evaluate, occupancy, softmax_gradient, solve
+from exactrl.exact.solvers.decimal_iteration import decimal_optimum
 from exactrl.exact.termination import ending_actions
 from tests.exact.oracles import (
     assert_accurate,
@@ -100,6 +101,16 @@ def test_a_lake_whose_episodes_are_too_long_for_floats_agrees_with_fractions(see
     assert_accurate(evaluate(mdp, best.policy).V, best.V)
 
 
+@pytest.mark.parametrize(("frozen", "success_rate", "seed"), [(0.87, 0.95, 2), (0.85, 0.999, 41), (0.85, 0.999, 5)])
+def test_plateaus_need_no_decimals_and_one_action_a_state_attains_their_values(frozen, success_rate, seed):
+    mdp = lake(12, frozen, success_rate, seed)
+    best = solve(mdp)
+    truth = decimal_optimum(mdp, ending_actions(mdp, mdp.available), 1e-13)[0]
+    assert "decimals" not in best.method
+    for values in (best.V, evaluate(mdp, best.policy).V, evaluate(mdp, best.actions).V):
+        assert_accurate(values, truth)
+
+
 def test_the_limit_on_decimals_is_an_error_that_names_the_remedies(monkeypatch):
     monkeypatch.setattr("exactrl.exact.linalg.decimals.MAX_OPERATIONS", 1)
     with pytest.raises(ValueError, match=r"limit is 1 operations.*with_horizon"):
@@ -130,6 +141,15 @@ def test_a_model_without_an_end_is_refused():
             solve(mdp)
         with pytest.raises(NeverEnds, match="no terminal state"):
             evaluate(mdp, np.full((mdp.n_states, 3), 1 / 3))
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_without_an_end_a_policy_that_costs_for_ever_is_worth_minus_infinity(low_rank):
+    mu, rewards = np.eye(3)[[[1, 0], [0, 1], [2, 2]]], [[1, 0], [-2, 1], [0, 0.5]]
+    mdp = MDP.low_rank(np.eye(3), mu, rewards) if low_rank else MDP(mu, rewards)
+    np.testing.assert_array_equal(evaluate(mdp, [0, 0, 1]).V, [-np.inf, -np.inf, np.nan])
+    with pytest.raises(NeverEnds):
+        evaluate(mdp, [1, 0, 0])
 
 
 def test_a_policy_that_may_loop_has_no_value():
