@@ -53,7 +53,7 @@ def _with_jumps(mdp: MDP, values: Floats, flatness: float) -> MDP:
     sources = rows // n_actions
     flat = np.abs(values[successors] - values[sources]) <= flatness * np.abs(values[sources])
     flat &= ~mdp.ends[sources] & ~mdp.ends[successors]
-    links = csr_array((flat[flat], (sources[flat], successors[flat])), shape=(n_states, n_states))
+    links = csr_array((np.ones(flat.sum()), (sources[flat], successors[flat])), shape=(n_states, n_states))
     plateaus = connected_components(links, directed=False)[1]
     firsts, sizes = (it[plateaus] for it in np.unique(plateaus, return_index=True, return_counts=True)[1:])
     others = np.flatnonzero(firsts != np.arange(n_states))

@@ -92,10 +92,13 @@ def lake(size, frozen, success_rate, seed):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 4])
-def test_a_lake_whose_episodes_are_too_long_for_floats_agrees_with_fractions(seed):
+@pytest.mark.parametrize("in_decimals", [False, True])
+def test_a_lake_with_very_long_episodes_agrees_with_fractions(seed, in_decimals, monkeypatch):
+    for shortcut in ("_near_the_prize", "is_within_across_plateaus") if in_decimals else ():
+        monkeypatch.setattr(f"exactrl.exact.solvers.shortest_path.{shortcut}", lambda *_: None)
     mdp = lake(5, 0.85, 1 - 2**-30, seed)
     best = solve(mdp)
-    assert best.method.endswith("in decimals")
+    assert best.method.endswith("in decimals") == in_decimals
     assert_accurate(best.V, exact_optimum(mdp, ending_actions(mdp, best.policy > 0))[0])
     assert_accurate(best.V, exact_values(mdp, best.policy)[0])
     assert_accurate(evaluate(mdp, best.policy).V, best.V)
@@ -114,7 +117,7 @@ def test_plateaus_need_no_decimals_and_one_action_a_state_attains_their_values(f
 def test_the_limit_on_decimals_is_an_error_that_names_the_remedies(monkeypatch):
     monkeypatch.setattr("exactrl.exact.linalg.decimals.MAX_OPERATIONS", 1)
     with pytest.raises(ValueError, match=r"limit is 1 operations.*with_horizon"):
-        solve(lake(5, 0.85, 1 - 2**-30, 0))
+        solve(lake(12, 0.85, 0.999, 47))
 
 
 def test_ending_at_a_cost_beats_never_ending():
@@ -136,7 +139,8 @@ def test_a_cycle_that_earns_reward_is_refused(gain, back):
 
 
 def test_a_model_without_an_end_is_refused():
-    for mdp in (MDP(np.ones((1, 3, 1)), np.ones((1, 3))), random_low_rank(np.random.default_rng(0), 4, 2, 1)):
+    linear = random_low_rank(np.random.default_rng(0), 4, 2, 1)
+    for mdp in (MDP(np.ones((1, 3, 1)), np.ones((1, 3))), MDP(linear.transitions, np.abs(linear.rewards))):
         with pytest.raises(NeverEnds, match="no terminal state"):
             solve(mdp)
         with pytest.raises(NeverEnds, match="no terminal state"):
