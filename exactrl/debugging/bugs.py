@@ -35,7 +35,7 @@ def _with_gamma(gamma: float) -> list[Edit]:
 
 def _folded(s: Stream) -> Stream:
     """The same targets, with the bootstrap at a time limit added to the reward, as Stable-Baselines3 has it."""
-    return s.but(s.now.truncated, folded=GAMMA, bootstraps=False)
+    return s.but(s.now.cut, folded=GAMMA, bootstraps=False)
 
 
 def _leaks() -> list[Edit]:
@@ -44,7 +44,7 @@ def _leaks() -> list[Edit]:
     def through_resets(leak: Edit) -> Edit:
         return lambda s: leak(right_stream(with_autoresets=True).but(skips_resets=True))
 
-    leaks: list[Edit] = [lambda s: s.but(carries=True), lambda s: s.but(s.now.truncated, carries=True)]
+    leaks: list[Edit] = [lambda s: s.but(carries=True), lambda s: s.but(s.now.cut, carries=True)]
     return [*leaks, *map(through_resets, leaks)]
 
 
@@ -64,9 +64,10 @@ BUGS = {
     ),
     "bootstrap-through-termination": Bug(
         "The target bootstraps after the episode has terminated.",
-        "Multiply the next value by (1 - terminated).",
+        "Multiply the next value by (1 - terminated), also at a step that is both terminated and truncated.",
         [
             lambda s: s.but(s.now.terminated, bootstraps=True),
+            lambda s: s.but(s.now.terminated & s.now.truncated, bootstraps=True),
             lambda s: s.but(s.now.terminated, bootstraps=True, next_seen=s.chain.next_start),
             lambda s: _folded(s).but(s.now.ended, bootstraps=True, next_seen=s.chain.next_start),
         ],
@@ -89,7 +90,7 @@ BUGS = {
             lambda s: s.but(reward=s.before.reward * ~s.before.ended),
             lambda s: s.but(reward=s.after.reward),
             lambda s: _folded(s).but(
-                reward=s.before.reward, folded=GAMMA * s.before.truncated, folded_seen=s.before.next_seen
+                reward=s.before.reward, folded=GAMMA * s.before.cut, folded_seen=s.before.next_seen
             ),
         ],
     ),

@@ -20,7 +20,7 @@ TOLERANCE = 0.1  # of a value whose targets have no noise
 _TOLERATED_NOISE = 0.35  # the share of the targets' noise that is added to it
 _SINGLE_RUN = 2.0  # times the tolerance, which otherwise holds for the mean of the runs
 # What the reward normalisers of Gymnasium and SB3 multiply the probe's rewards by, for any policy and any gamma.
-NORMALISED = (1.0, 1.45)
+NORMALISED = (0.93, 1.4)
 
 _JITTERS, _NOISE_SHARES = (0.005, 0.012, 0.03, 0.07, 0.16), (0.0, 0.05, 0.12, 0.3)
 _BUG_COST, MARGIN = 14.0, 8.0  # as -2 log likelihood: of each bug, and by which the best must beat its rivals
@@ -75,7 +75,9 @@ class Comparison:
         self.scale = np.clip(self._fitted_scale(), *scales)
         self.errors = self._errors()
 
-        self._variances = np.array([jitter**2 + (share * noise) ** 2 for jitter in _JITTERS for share in _NOISE_SHARES])
+        self._variances = np.array(
+            [jitter**2 + (share * noise[:, 0]) ** 2 for jitter in _JITTERS for share in _NOISE_SHARES]
+        )
         costs = self.errors**2 @ (1 / self._variances).transpose(1, 2, 0)
         costs += np.log(self._variances).sum(axis=2).T[:, None]
         self._best = costs.argmin(axis=2)
@@ -96,7 +98,7 @@ class Comparison:
         return self._variances[self._best[at], at[0]]
 
     def _fitted_scale(self) -> Floats:
-        weights = self.predicted / self.tolerance[:, None] ** 2
+        weights = self.predicted / self.tolerance**2
         return ((weights @ self.values) / np.maximum((weights * self.predicted).sum(axis=2), _TINY))[..., None]
 
     def _errors(self) -> Floats:
@@ -161,7 +163,7 @@ def ranked(window: Sequence[Comparison], *, whatever_the_policy: bool = False) -
 
 def _is_close(window: Sequence[Comparison], at: tuple[int, int]) -> bool:
     errors = np.array([each.errors[at] for each in window])
-    relative = errors / [each.tolerance[at[0]] for each in window]
+    relative = errors / [each.tolerance[at] for each in window]
     # Noise does not move all values one way, so their mean gets no allowance for it.
     return bool(
         np.abs(relative).max() <= _SINGLE_RUN
@@ -178,6 +180,6 @@ def differs(window: Sequence[Comparison], one: Match, other: Match) -> bool:
 def progress(comparison: Comparison, match: Match, towards: Match) -> tuple[float, float]:
     """How much of the way the critic has gone from one match's values to another's, and the variance of that."""
     direction = comparison.predicted[towards.at] - comparison.predicted[match.at]
-    weights = direction / comparison.tolerance[match.at[0]] ** 2
+    weights = direction / comparison.tolerance[match.at] ** 2
     weights /= max(weights @ direction, 1.0)
     return weights @ comparison.errors[match.at], weights**2 @ comparison.variance(match.at)

@@ -1,4 +1,4 @@
-"""The probe: a few episodes of one or two steps, on which each classic bug gives a critic other values.
+"""The probe: a few episodes of one to three steps, on which each classic bug gives a critic other values.
 
 An episode may fix which one comes next. Right code never carries anything from one episode into another, so the order
 is nothing to it. Wrong code does, and then learns values that have little noise and can be told apart.
@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 from exactrl import checks
 
 PROBE_ID = "exactrl:ExactRL/Probe-v0"  # the prefix makes any process import the package
-GAMMA = 0.5  # as far as can be from 1, from 0 and from its own square
+GAMMA = 0.7  # well apart from its own square, from 1 - GAMMA, and from the usual defaults of 0.9 and more
 N_ACTIONS = 2
 
 
 class Move(NamedTuple):
-    """One way in which a step can go. Where several fit a state and an action, they are equally likely.
+    """A step of the probe.
 
     Attributes:
         state: Where it starts. A trailing + or - is hidden from the agent.
-        reward: -1, 0 or 1, which clipping leaves alone.
+        reward: From -1 to 1, which clipping leaves alone.
         to: The state that it shows next, even if the episode is over.
         action: The one that makes this move, or None for either.
         then: The start of the next episode, or None for any of `STARTS`.
@@ -40,40 +40,50 @@ class Move(NamedTuple):
     then: str | None = None
 
 
-def _bandit(state: str, best: int) -> list[Move]:
-    return [Move(state, float(action == best), "zero", terminated=True, action=action) for action in range(N_ACTIONS)]
+def _bandit(state: str, best: int, then: str | None = None) -> list[Move]:
+    return [
+        Move(state, float(action == best), "zero", terminated=True, action=action, then=then)
+        for action in range(N_ACTIONS)
+    ]
 
 
 # Every last observation is also that of a live state, so that a critic has learnt a value for it. No value is more than
 # two backups from the end, since each backup takes the DQN of Stable-Baselines3 10,000 steps.
 MOVES = (
+    # This comes first so that an empty slot of a replay buffer, which reads as state 0 and action 0, spoils a value.
+    *_bandit("left", 0, then="fork+"),
+    *_bandit("right", 1, then="fork-"),
+    # This makes action 1 the better one on the whole, which a Q-learner can learn even from shuffled observations.
+    *_bandit("bandit", 1),
+    # A target must take the best action of the next state: neither a fixed one, nor that of the state before.
+    Move("before-left", 0, "left", action=0),
+    Move("before-left", 1, "left", action=1),
+    Move("three-steps", 1, "before-right"),
+    Move("before-right", 1, "right"),
+    Move("choice", 0, "lose", action=0),
+    Move("choice", 0, "win", action=1),
     Move("win", 1, "zero", terminated=True),
     Move("lose", -1, "zero", terminated=True),
     Move("zero", 0, "zero", terminated=True, then="coin-"),
     Move("stop", 1, "win", terminated=True, then="coin+"),
+    Move("stop-at-limit", 1, "win", terminated=True, truncated=True),
+    # The rewards at a time limit are small, so that a value which bootstraps from itself settles soon.
     Move("before-cut", 1, "cut"),
-    Move("cut", 1, "lose", truncated=True, then="stop"),
-    Move("cut-at-once", 1, "win", truncated=True, then="coin-"),
-    # Only what came before tells the coin's side. That shows a return which runs on past the end of an episode, and
-    # the hint's value shows how far the learner's returns look ahead.
+    Move("cut", 0.3, "lose", truncated=True, then="stop"),
+    Move("cut-at-once", 0.3, "win", truncated=True, then="coin-"),
+    # Only what came before tells the side of the coin or the fork, so their errors show in any return that holds them.
+    # They follow ends of each kind, of short and long episodes, and the coin has a successor for returns run forwards.
     Move("coin+", 1, "zero", terminated=True),
-    Move("coin-", -1, "zero", terminated=True),
+    Move("coin-", -1, "zero", terminated=True, then="choice"),
+    Move("fork+", 1, "win"),
+    Move("fork-", 1, "lose"),
+    # These values show how far the learner's returns look ahead.
+    Move("before-hint", 1, "hint"),
     Move("hint", 1, "coin+"),
-    # A gradient that flows through the target is harmless until a step is random.
-    Move("fork", 1, "win"),
-    Move("fork", 1, "lose"),
-    Move("choice", 0, "lose", action=0),
-    Move("choice", 0, "win", action=1),
-    Move("before-left", 1, "left"),
-    # Action 1 is the better one on the whole, which a Q-learner can learn even from shuffled observations.
-    *_bandit("left", 0),
-    *_bandit("right-1", 1),
-    *_bandit("right-2", 1),
-    *_bandit("right-3", 1),
 )
 STARTS = (
-    *("zero", "before-cut", "cut-at-once", "hint", "fork", "choice", "before-left"),
-    *("right-1", "right-2", "right-3") * 2,
+    *("zero", "stop-at-limit", "before-cut", "cut-at-once", "before-hint", "before-left", "three-steps"),
+    *("bandit",) * 5,
 )
 
 NAMES = tuple(dict.fromkeys(move.state.rstrip("+-") for move in MOVES))
@@ -85,12 +95,9 @@ def look(state: str) -> int:
     return NAMES.index(state.rstrip("+-"))
 
 
-def moves_from(state: str, action: int) -> list[Move]:
-    """The equally likely results of a step."""
-    return [move for move in MOVES if move.state == state and move.action in (None, action)]
-
-
-_RESULTS = {(move.state, action): moves_from(move.state, action) for move in MOVES for action in range(N_ACTIONS)}
+MOVE_AFTER = {
+    (move.state, action): move for move in MOVES for action in range(N_ACTIONS) if move.action in (None, action)
+}
 _SHOWN = {move.state: OBSERVATIONS[look(move.state)] for move in MOVES}
 
 
@@ -112,7 +119,8 @@ class ProbeEnv(gym.Env[NDArray[np.float32], Any]):
         """Start the episode that is due, or after a seed any one."""
         super().reset(seed=seed)
         due = self._next_start if seed is None else None
-        self._state, self._next_start, self._over = due or self._any_of(STARTS), due, False
+        self._state = due or STARTS[int(self.np_random.random() * len(STARTS))]
+        self._next_start, self._over = due, False
         return _SHOWN[self._state].copy(), {}
 
     def step(self, action: Any) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
@@ -120,10 +128,9 @@ class ProbeEnv(gym.Env[NDArray[np.float32], Any]):
         if self._over:
             raise ResetNeeded("call reset() first: no episode is running")
         try:
-            results = _RESULTS[self._state, operator.index(action)]
+            move = MOVE_AFTER[self._state, operator.index(action)]
         except (KeyError, TypeError):
             raise ValueError(f"an action must be the integer 0 or 1, got {action!r}") from None
-        move = self._any_of(results) if len(results) > 1 else results[0]
         self._state, self._next_start, self._over = move.to, move.then, move.terminated or move.truncated
         ProbeEnv.steps_taken += 1
         return _SHOWN[move.to].copy(), float(move.reward), move.terminated, move.truncated, {}
@@ -131,9 +138,6 @@ class ProbeEnv(gym.Env[NDArray[np.float32], Any]):
     def render(self) -> Any:
         """The observation, as a strip of squares."""
         return np.kron(_SHOWN[self._state][None, :, None], np.full((16, 16, 3), 255)).astype(np.uint8)
-
-    def _any_of(self, options: Any) -> Any:
-        return options[int(self.np_random.random() * len(options))]
 
 
 def make_vector(

@@ -52,10 +52,10 @@ class Run(NamedTuple):
             return self.critic, self.policy
         greedy = np.eye(N_ACTIONS)[self.critic.argmax(axis=1)]
         readings = [((self.critic * policy).sum(axis=1), policy) for policy in (greedy, self.policy)]
-        # "win" pays what "before-left" does, on whatever scale.
-        win, before, left = map(look, ("win", "before-left", "left"))
+        # "win" pays what "before-right" does, on whatever scale.
+        win, before, right = map(look, ("win", "before-right", "right"))
         gammas = np.array([GAMMA * GAMMA, GAMMA, 1])  # the discount may be wrong too
-        values, policy = min(readings, key=lambda it: np.abs(it[0][win] + gammas * it[0][left] - it[0][before]).min())
+        values, policy = min(readings, key=lambda it: np.abs(it[0][win] + gammas * it[0][right] - it[0][before]).min())
         # Between actions that seem alike the policy has gone back and forth, and a replay buffer remembers that.
         alike = np.ptp(self.critic, axis=1, keepdims=True) < _ALIKE * np.abs(values).max()
         return values, np.where(alike, (policy + 1 / N_ACTIONS) / 2, policy)

@@ -17,7 +17,7 @@ from exactrl.debugging.stream import Stream, right_stream
 
 # The learner's kind of return is unknown. Each is a row of weights on the errors of the steps that follow a sample.
 LAMBDAS, N_STEPS = (0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1), (2, 3)
-_AHEAD = np.arange(7)  # by then the probe has all but forgotten the sample
+_AHEAD = np.arange(9)  # by then the probe has all but forgotten the sample
 RETURNS = np.array([*(float(lam) ** _AHEAD for lam in LAMBDAS), *(n > _AHEAD for n in N_STEPS)])
 
 DECISIONS = sorted({look(move.state) for move in MOVES if move.action is not None})
@@ -41,7 +41,7 @@ class Signatures(NamedTuple):
 
     Attributes:
         values: `(suspects, returns, observations)`.
-        noise: `(suspects, observations)`, the mean error of the single targets that go into each value.
+        noise: The same shape: the mean error of the single targets that go into each value.
         gaps: `(suspects, returns, DECISIONS)`, by how much action 1 seems better than action 0.
     """
 
@@ -119,15 +119,16 @@ class _Batch:
         kept = self.kept[:, None, None, None]
         learnt = kept * own + (1 - kept) * (shares @ own)[:, :, None]
         systems = (1 + _ANCHOR) * np.eye(_SIZE) - learnt[..., :-1]
-        values = np.linalg.solve(systems, learnt[..., -1:])
+        one_step = np.linalg.solve(systems[:, 0], learnt[:, 0, :, -1:])[..., 0]
 
-        by_sample, seen = self._errors(values[:, 0, :, 0], chances, shares), self.chain.now.seen
+        by_sample, seen = self._errors(one_step, chances, shares), self.chain.now.seen
         errors = by_sample @ _means_by(seen, chances).T
         errors[self.skips_resets] = (
             by_sample[self.skips_resets] @ _means_by(seen, chances * ~self.chain.is_reset[now]).T
         )
-        noise = np.abs(np.linalg.solve(systems[:, 0], errors[..., None])[..., 0])
-        return Signatures(values[..., 0], np.minimum(noise, 1.0), (gaps[..., :-1] @ values + gaps[..., -1:])[..., 0])
+        solved = np.linalg.solve(systems, np.stack(np.broadcast_arrays(learnt[..., -1], errors[:, None]), axis=-1))
+        values, noise = solved[..., :1], np.minimum(np.abs(solved[..., 1]), 1.0)
+        return Signatures(values[..., 0], noise, (gaps[..., :-1] @ values + gaps[..., -1:])[..., 0])
 
     def _mean_targets(self, move: Ints, chances: Floats, shares: Floats) -> Floats:
         """The mean one-step target of the samples with each `move`. A part that is shuffled gives way to its mean."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
-from exactrl.debugging.probe import GAMMA, MOVES, N_ACTIONS, STARTS, Move, look, moves_from
+from exactrl.debugging.probe import GAMMA, MOVE_AFTER, MOVES, N_ACTIONS, STARTS, Move, look
 
 
 class Steps(NamedTuple):
@@ -21,7 +21,15 @@ class Steps(NamedTuple):
     next_seen: Ints
     terminated: Bools
     truncated: Bools
-    ended: Bools
+
+    @property
+    def ended(self) -> Bools:
+        return self.terminated | self.truncated
+
+    @property
+    def cut(self) -> Bools:
+        """Whether the episode ended by its time limit alone."""
+        return self.truncated & ~self.terminated
 
     def at(self, indices: Ints) -> Steps:
         """Those at `indices`."""
@@ -44,16 +52,13 @@ class Chain:
         for index, move in enumerate(moves):
             states = _starts_after(move) if _ends(move) else (move.to,)
             for state, action in ((state, action) for state in states for action in range(N_ACTIONS)):
-                results = [_reset(move, state)] if with_autoresets and _ends(move) else moves_from(state, action)
-                for result in results:
-                    self._by_action[action, index, moves.index(result)] += 1 / len(states) / len(results)
+                result = _reset(move, state) if with_autoresets and _ends(move) else MOVE_AFTER[state, action]
+                self._by_action[action, index, moves.index(result)] += 1 / len(states)
 
         terminated, truncated = np.array([(move.terminated, move.truncated) for move in moves]).T
         seen, next_seen = np.array([(look(move.state), look(move.to)) for move in moves]).T
         rewards = np.array([move.reward for move in moves], float)
-        self.moves = Steps(
-            np.arange(len(moves)), seen, rewards, next_seen, terminated, truncated, terminated | truncated
-        )
+        self.moves = Steps(np.arange(len(moves)), seen, rewards, next_seen, terminated, truncated)
         self.is_reset = np.arange(len(moves)) >= len(MOVES)
         possible = self._by_action.sum(axis=0) > 0
         self.before, self.now, self.after = map(self.moves.at, np.nonzero(possible[:, :, None] & possible))

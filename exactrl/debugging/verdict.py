@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from exactrl.debugging.action_values import stale_action, unseen_gap
 from exactrl.debugging.bugs import BUGS
+from exactrl.debugging.clues import applied_discount, kind_of_returns, sunk_action, unseen_gap
 from exactrl.debugging.diagnosis import Diagnosis, Evidence, Finding, Values
 from exactrl.debugging.matching import (
     CLEAR_CHANCE,
@@ -19,7 +19,7 @@ from exactrl.debugging.matching import (
     progress,
     ranked,
 )
-from exactrl.debugging.probe import NAMES, look
+from exactrl.debugging.probe import GAMMA, NAMES, look
 from exactrl.debugging.signatures import DECISIONS
 
 MAX_STEPS = max(bug.patience for bug in BUGS.values())
@@ -38,7 +38,12 @@ def _attempts(history: Sequence[Comparison]) -> Iterator[Diagnosis]:
     """Two runs, then three to average out more noise, and then the same if the rewards seem to be normalised."""
     windows, last = [history[-2:], *([history[-3:]] if len(history) > 2 else [])], history[-1]
     yield from (_judge_window(history, window) for window in windows)
-    if not last.run.scaled and NORMALISED[0] < last.values[look("win")] - TOLERANCE / 2 < NORMALISED[1]:
+    scale = last.values[look("win")]
+    if (
+        not last.run.scaled
+        and abs(scale - 1) > TOLERANCE / 3
+        and NORMALISED[0] - TOLERANCE < scale < NORMALISED[1] + TOLERANCE
+    ):
         yield from (_judge_window(history, [each.normalised for each in window]) for window in windows)
 
 
@@ -56,7 +61,7 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
         scale = float(last.scale[shown.at][0])
         predicted = last.predicted[shown.at] if shown.bugs else None
         values = Values(
-            last.predicted[right.at[0], shown.at[1]], last.values / scale, predicted, last.tolerance[right.at[0]]
+            last.predicted[right.at[0], shown.at[1]], last.values / scale, predicted, last.tolerance[right.at]
         )
         if scale != 1 and shown.close:
             summary += f" Rewards were scaled by {scale:.3g}, and the agent's values are shown without that."
@@ -64,9 +69,10 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
         return Diagnosis(verdict, summary, tuple(findings), names, values, runs)
 
     if best is not None and best.close and not best.bugs:
-        if doubt := stale_action(window, best):
+        if doubt := sunk_action(last, best):
             return diagnosis("inconclusive", doubt)
-        return diagnosis("correct", "The critic has the exact values of its policy, which takes the better actions.")
+        summary = "The critic has the exact values of its policy, which takes the better actions."
+        return diagnosis("correct", f"{summary} {kind_of_returns(best)}")
     if len(history) > 1 and all(np.array_equal(run.critic, runs[0].critic) for run in runs):
         advice = "See that the optimiser steps it, that the trained one is returned, and that train uses its steps."
         return diagnosis("inconclusive", f"The critic is the same however long it trains. {advice}")
@@ -105,6 +111,8 @@ def _doubt(name: str, window: Sequence[Comparison], match: Match, without: Match
     shares, variances = np.array([progress(each, match, without) for each in window]).T
     if shares.mean() > _PART_WAY:
         return f"the values lie {shares.mean():.0%} of the way to those without {name}. {_LONGER}"
+    if name == "target-frozen" and (discount := applied_discount(window)) > _PART_WAY * GAMMA:
+        return f"the next value does count, with a discount of {discount:.2f} for {GAMMA}. Check that. {_LONGER}"
     if not bug.patience:
         return ""
     if len(window) == 1 and (bug.passing or steps < MAX_STEPS):
@@ -127,17 +135,17 @@ def _unexplained(window: Sequence[Comparison], right: Match) -> str:
                 f"The critic is right, but the policy has not learnt the better action at {', '.join(wrong)}. "
                 "See that the actor's loss reaches its weights, or train for longer."
             )
-    weights = exact / last.tolerance[right.at[0]] ** 2
+    weights = exact / last.tolerance[right.at] ** 2
     factor = (weights @ values) / (weights @ exact)
     if (
         abs(factor - 1) > TOLERANCE / 2
-        and (np.abs(values - factor * exact) < abs(factor) * last.tolerance[right.at[0]]).all()
+        and (np.abs(values - factor * exact) < abs(factor) * last.tolerance[right.at]).all()
     ):
         advice = "If you scale rewards, pass scaled_rewards=True." if factor > 0 else "Look for a wrong sign."
         return f"The values are {factor:.2f} times the exact ones. {advice}"
     if np.ptp(values) < 0.5 * np.ptp(exact) and abs(factor) < 0.3:
         return f"The critic has learnt next to nothing. See that its loss reaches its weights. {_LONGER}"
-    worst = np.argsort(-np.abs(values - exact) / last.tolerance[right.at[0]])[:3]
+    worst = np.argsort(-np.abs(values - exact) / last.tolerance[right.at])[:3]
     if _is_within(last, right):
         return f"The last run has the exact values, but the one before it has not. {_LONGER}"
     if advice := unseen_gap(last, right, worst[0]):
@@ -150,7 +158,7 @@ def _unexplained(window: Sequence[Comparison], right: Match) -> str:
 
 
 def _is_within(comparison: Comparison, match: Match) -> bool:
-    return bool((np.abs(comparison.errors[match.at]) <= comparison.tolerance[match.at[0]]).all())
+    return bool((np.abs(comparison.errors[match.at]) <= comparison.tolerance[match.at]).all())
 
 
 def _better_chances(comparison: Comparison, right: Match) -> list[tuple[str, float]]:
@@ -164,7 +172,7 @@ def _better_chances(comparison: Comparison, right: Match) -> list[tuple[str, flo
 
 def _finding(name: str, last: Comparison, match: Match, without: Match, right: Match) -> Finding:
     """The evidence is from the states at which the bug makes the most difference."""
-    effect = np.abs(last.predicted[match.at] - last.predicted[without.at]) / last.tolerance[match.at[0]]
+    effect = np.abs(last.predicted[match.at] - last.predicted[without.at]) / last.tolerance[match.at]
     exact, predicted = last.predicted[right.at[0], match.at[1]], last.predicted[match.at]
     values = last.values / last.scale[match.at]
     evidence = [

@@ -25,7 +25,7 @@ import exactrl
 from exactrl.agents import CompiledA2C, CompiledPPO
 from exactrl.debugging.probe import ProbeEnv
 from exactrl.debugging.runs import read_run
-from tests.debugging import planted_numpy
+from tests.debugging import planted_numpy, slips
 
 # A set maps each learner's name to its `train` and its bugs. None stands for a bug that has no name.
 
@@ -64,17 +64,20 @@ def planted_in_sb3(which):
 
 
 SETS = {
-    "numpy-right": numpy_learners(planted_numpy.RIGHT),
+    "numpy-right": numpy_learners(planted_numpy.RIGHT + slips.RIGHT),
     "numpy-one-bug": numpy_learners(planted_numpy.SINGLES),
     "numpy-two-bugs": numpy_learners(planted_numpy.PAIRS),
     "numpy-unlisted": numpy_learners(planted_numpy.UNLISTED),
+    "numpy-slips": numpy_learners(slips.SLIPS + slips.NAMED),
     "compiled": compiled,
     "sb3-right": library(*((name, name, {}) for name in ("PPO", "A2C", "TRPO", "DQN"))),
     "sb3-varied": library(
         ("PPO, entropy 0.1", "PPO", {"ent_coef": 0.1}),
+        ("A2C, GAE and entropy", "A2C", {"n_steps": 32, "gae_lambda": 0.9, "ent_coef": 0.01}),
         ("DQN, 3 steps", "DQN", {"n_steps": 3}),
-        ("QRDQN, 20 quantiles", "QRDQN", {"policy_kwargs": {"n_quantiles": 20}}),
+        ("DQN, soft target", "DQN", {"tau": 0.02, "target_update_interval": 20}),
     ),
+    "qrdqn-small": library(("QRDQN, 20 quantiles", "QRDQN", {"policy_kwargs": {"n_quantiles": 20}})),
     "qrdqn": library(("QRDQN", "QRDQN", {})),
     "sb3-planted": partial(planted_in_sb3, "PLANTED"),
     "sb3-unlisted": partial(planted_in_sb3, "UNLISTED"),

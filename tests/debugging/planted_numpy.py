@@ -49,7 +49,7 @@ class Samples:
             reward = max(reward, 0)
         stops = terminated and "bootstrap-through-termination" not in bugs
         stops |= truncated and "truncation-as-termination" in bugs
-        return state, action, self.reward_scale * reward, following, not stops, terminated or truncated
+        return state, action, self.reward_scale * reward, following, stops, truncated or (terminated and not stops)
 
 
 def planted_gamma(gamma, bugs):
@@ -70,7 +70,8 @@ def actor_critic(env_id, gamma, steps, seed, bugs=(), lam=0.0, entropy=0.0, lr=0
     target = values.copy() if "target-frozen" in bugs else values
     for _ in range(steps // (length * N_ENVS)):
         policy = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
-        states, actions, rewards, following, goes_on, ended = samples.take(policy, length)
+        states, actions, rewards, following, terminated, truncated = samples.take(policy, length)
+        goes_on, ended = ~terminated, terminated | truncated
         advantages = rewards + gamma * goes_on * target[following] - values[states]
         for t in reversed(range(length - 1)):
             advantages[t] += gamma * lam * ("gae-leak" in bugs or ~ended[t]) * advantages[t + 1]
@@ -115,7 +116,8 @@ def q_learner(
         )
         returns = 0.0
         for k in reversed(range(n)):
-            rewards, following, goes_on, ended = replay[2:, times + k, envs]
+            rewards, following, terminated, truncated = replay[2:, times + k, envs]
+            goes_on, ended = 1 - terminated, terminated + truncated
             bootstrap = goes_on * ahead[following.astype(int)] / (gamma**k if "one-gamma-for-n-steps" in bugs else 1)
             returns = rewards + gamma * np.where((k == n - 1) | (ended > 0), bootstrap, returns)
         if "value-broadcast" in bugs:
