@@ -1,4 +1,9 @@
-"""Name the bug in a training loop, from the fixed point at which its critic settles on a probe."""
+"""Name the bug in a training loop, from the fixed point at which its critic settles on a probe.
+
+`probe` is the env, and `stream` is what a learner stores of it. Each entry of `bugs` edits that stream, and
+`signatures` solves for the values at which a critic then settles. `runs` reads a trained agent, `matching` ranks the
+signatures by how well they explain it, and `verdict` says whether the best is proven. `examination` trains until it is.
+"""
 
 from typing import TYPE_CHECKING
 

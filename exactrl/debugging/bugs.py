@@ -16,16 +16,16 @@ class Bug(NamedTuple):
     Attributes:
         forms: The ways in which it is commonly made.
         patience: For a bug that an unfinished critic resembles, the steps of training before it may be named.
-        passing: A slow critic passes through its values on the way to the right ones, so one run never proves it.
-        hides: It leaves too little of the critic to show a second bug there.
+        on_the_way: A slow critic passes through its values on the way to the right ones, so one run never proves it.
+        hides_others: It leaves too little of the critic to show a second bug there.
     """
 
     mistake: str
     fix: str
     forms: Sequence[Edit]
     patience: int = 0
-    passing: bool = False
-    hides: bool = False
+    on_the_way: bool = False
+    hides_others: bool = False
 
 
 def _with_gamma(gamma: float) -> list[Edit]:
@@ -96,7 +96,8 @@ BUGS = {
     ),
     "truncation-as-termination": Bug(
         "The target does not bootstrap when a time limit cuts the episode.",
-        "Mask the next value with terminated alone, not with (terminated or truncated).",
+        "Mask the next value with terminated alone, not with (terminated or truncated). If you do so already and "
+        "have a target network, see that it is updated.",
         [lambda s: s.but(s.now.truncated, bootstraps=False)],
         patience=24_000,
     ),
@@ -110,7 +111,7 @@ BUGS = {
         "Apply gamma once: look for a mask or a stored discount that holds it already.",
         _with_gamma(GAMMA * GAMMA),
         patience=24_000,
-        passing=True,
+        on_the_way=True,
     ),
     "gae-leak": Bug(
         "Advantages flow back across the end of an episode.",
@@ -118,9 +119,9 @@ BUGS = {
         _leaks(),
     ),
     "target-frozen": Bug(
-        "The values from which the target bootstraps have not followed the critic in this many steps.",
+        "The target has ignored what the critic has learnt of the next state, for all of these steps.",
         "Copy or average the weights into the target network, and see that the line which does so is reached. "
-        "If it is, see that the target takes the largest next value, and not its index.",
+        "If it is, see that the next value reaches the target at all.",
         [
             lambda s: s.but(frozen="target"),
             lambda s: s.but(frozen="both"),
@@ -134,19 +135,19 @@ BUGS = {
         [lambda s: s.but(sign=-1)],
     ),
     "value-broadcast": Bug(
-        "Each value is pulled to the mean of all the targets in its batch.",
-        "In the loss, (N, 1) against (N,) makes (N, N). Give values and targets one shape, and one order.",
+        "Each value is trained on the targets of other samples, so the critic learns their mean.",
+        "In the loss, (N, 1) against (N,) makes (N, N). Give values and targets one shape, and shuffle them alike.",
         # A batch of A2C is five steps of each env, and so holds each sample's neighbours.
         [_pooled(0), _pooled(0.25), _pooled(0.5), _pooled(1)],
         patience=24_000,
-        hides=True,
+        hides_others=True,
     ),
     "batch-mixed": Bug(
         "The parts of a sample come from different envs or times.",
         "Flatten and index all the arrays of a batch in the same way: look for a reshape that should be a transpose.",
         [*(_shuffled("target", kept) for kept in (0, 0.1, 0.25, 0.5)), _shuffled("reward"), _shuffled("next")],
         patience=24_000,
-        hides=True,
+        hides_others=True,
     ),
 }
 
@@ -157,7 +158,7 @@ def combinations() -> list[tuple[str, ...]]:
     pairs = [
         pair
         for pair in itertools.combinations(names, 2)
-        if "advantage-sign" in pair or not any(BUGS[name].hides for name in pair)
+        if "advantage-sign" in pair or not any(BUGS[name].hides_others for name in pair)
     ]
     unmasked = ("gae-leak", "bootstrap-through-termination", "reset-observation")  # a loop with no mask at all
     return [(), *itertools.combinations(BUGS, 1), *pairs, unmasked]

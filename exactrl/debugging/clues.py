@@ -1,13 +1,14 @@
-"""What can be read straight off a critic, beyond the state values that the signatures predict."""
+"""What can be read straight off a critic and its policy, where the signatures do not tell the whole story."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from exactrl.debugging.matching import Comparison, Match
-from exactrl.debugging.probe import NAMES, look
+from exactrl.debugging.matching import CLEAR_CHANCE, TOLERANCE, Comparison, Match
+from exactrl.debugging.probe import GAMMA, NAMES, look
 from exactrl.debugging.signatures import DECISIONS, RETURNS
 
+LONGER = "Train for longer, or with a higher learning rate and a faster target network."
 _SUNK = 0.5  # by which the value of an action may lie below both its exact value and 0
 
 
@@ -37,11 +38,11 @@ def sunk_action(comparison: Comparison, right: Match) -> str:
         return ""
     return (
         f"The greedy values are right, but the other action at {NAMES[state]} is {lowest[state]:.2f} for "
-        f"{exact[state]:.2f}. See that the error is measured from the value of the action that was taken."
+        f"{exact[state]:z.2f}. See that the error is measured from the value of the action that was taken."
     )
 
 
-def unseen_gap(comparison: Comparison, right: Match, state: int) -> str:
+def _unseen_gap(comparison: Comparison, right: Match, state: int) -> str:
     """That a Q does not tell the better action at `state` from the worse, if it does not."""
     if not comparison.run.has_action_values or state not in DECISIONS:
         return ""
@@ -53,4 +54,48 @@ def unseen_gap(comparison: Comparison, right: Match, state: int) -> str:
         f"At {NAMES[state]}, action {better} is worth 1 more than the other, but the critic gives the two "
         f"{values[better]:.2f} and {values[1 - better]:.2f}. See that each update goes to the action that was taken, "
         "and that the loop keeps trying both."
+    )
+
+
+def better_chances(comparison: Comparison, right: Match) -> list[tuple[str, float]]:
+    """The policy's chance of the better action, at each state that has one."""
+    better = (comparison.preferences[right.at] > 0).astype(int)
+    return [
+        (NAMES[state], float(comparison.run.policy[state, action]))
+        for state, action in zip(DECISIONS, better, strict=True)
+    ]
+
+
+def unexplained(window: Sequence[Comparison], right: Match) -> str:
+    """What is wrong with runs that fit neither right code nor any bug, and what to try."""
+    last = window[-1]
+    exact, tolerance = last.predicted[right.at], last.tolerance[right.at]
+    values = last.values / last.scale[right.at]
+    if right.close:
+        chances = [pair for each in window for pair in better_chances(each, right)]
+        if wrong := dict.fromkeys(state for state, chance in chances if chance <= CLEAR_CHANCE):
+            return (
+                f"The critic is right, but the policy has not learnt the better action at {', '.join(wrong)}. "
+                "See that the actor's loss reaches its weights, or train for longer."
+            )
+    weights = exact / tolerance**2
+    factor = (weights @ values) / (weights @ exact)
+    if abs(factor - 1) > TOLERANCE / 2 and (np.abs(values - factor * exact) < abs(factor) * tolerance).all():
+        advice = "If you scale rewards, pass scaled_rewards=True." if factor > 0 else "Look for a wrong sign."
+        return f"The values are {factor:.2f} times the exact ones. {advice}"
+    if np.ptp(values) < 0.5 * np.ptp(exact) and abs(factor) < 0.3:
+        return f"The critic has learnt next to nothing. See that its loss reaches its weights. {LONGER}"
+
+    misses = np.abs(values - exact) / tolerance
+    if misses.max() <= 1:
+        return f"The last run has the exact values, but the one before it has not. {LONGER}"
+    if advice := _unseen_gap(last, right, int(misses.argmax())):
+        return advice
+    seen = f"No known bug explains the critic, which is furthest off at {NAMES[misses.argmax()]}."
+    discount = applied_discount(window)
+    if misses[[look("win"), look("lose")]].max() <= 1 and abs(discount - GAMMA) > TOLERANCE:
+        seen += f" At a time limit it discounts the next value by {discount:z.2f}, and gamma is {GAMMA}."
+    return (
+        f"{seen} Follow the targets of the wrong states through your update. If they are right, the critic is noisy or "
+        "slow: change its learning rate, or train for longer."
     )

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import html
 import json
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from exactrl.arrays import Floats
-from exactrl.debugging.probe import NAMES
+from exactrl.debugging.probe import DESCRIPTIONS, NAMES
+from exactrl.mdp.display import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,15 +21,17 @@ if TYPE_CHECKING:
     from exactrl.debugging.runs import Run
 
 _WIDTH = 100
+_MOST_ROWS = 5
 
 
 class Evidence(NamedTuple):
-    """One number: as it should be, as the agent has it, and as the bugs that were found predict it."""
+    """A `quantity` at one `state` of the probe: as it should be, as the agent has it, and as the bugs predict it."""
 
+    state: str
     quantity: str
     exact: float
     agent: float
-    predicted: float
+    predicted: float | None
 
 
 class Finding(NamedTuple):
@@ -44,18 +51,32 @@ class Values(NamedTuple):
     predicted: Floats | None
     tolerance: Floats
 
+    def wrong_states(self) -> list[int]:
+        """Those at which the agent is outside the tolerance, from the furthest on."""
+        misses = np.abs(self.agent - self.exact) / self.tolerance
+        return [int(state) for state in np.argsort(-misses.round(2), kind="stable") if misses[state] > 1]
+
+    def evidence(self, state: int) -> Evidence:
+        """The values of one state."""
+        predicted = None if self.predicted is None else float(self.predicted[state])
+        return Evidence(NAMES[state], "value", float(self.exact[state]), float(self.agent[state]), predicted)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
     """What the probe shows of a training loop. Printing it gives the findings, with their evidence and their fixes.
 
+    It has no truth value, so that `assert diagnosis` cannot pass by mistake. Use `assert_correct`.
+
     Attributes:
-        verdict: "correct", "bugs" or "inconclusive".
+        verdict: `"correct"`, `"bugs"` or `"inconclusive"`.
         summary: What was seen, and what to try.
-        findings: Empty unless the verdict is "bugs".
-        suspects: The bugs that an inconclusive diagnosis could neither prove nor rule out.
-        values: None if no run left finite ones.
-        runs: The critic and the policy after each budget.
+        findings: One for each bug that was found, with its `name`, `mistake`, `fix` and `evidence`. Each row of the
+            evidence has a `state`, a `quantity`, and that quantity's `exact`, `agent` and `predicted` values.
+        suspects: The names of the bugs that an inconclusive diagnosis could neither prove nor rule out.
+        values: The arrays `exact`, `agent`, `predicted` and `tolerance`, with an entry for each of the probe's states.
+            `predicted` is None unless some bugs fit. The whole is None if training raised an error or gave a NaN.
+        runs: The `steps`, `critic` and `policy` of each training run. Row i is for the observation with its 1 at i.
         error: What `train` raised, if it did.
     """
 
@@ -79,16 +100,16 @@ class Diagnosis:
             raise AssertionError(str(self)) from self.error
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each state's exact value, the agent's, and what the bugs predict."""
+        """Draw each state's exact value, the agent's, and what the bugs predict, on `ax` or in a new figure."""
         from exactrl.debugging.picture import plot_values
 
-        notes = [f"{it.name}: {it.mistake} {it.fix}" for it in self.findings] or [self.summary]
+        notes = [f"{it.name}: {it.mistake}" for it in self.findings] or [self.summary]
         rows = [row for finding in self.findings for row in finding.evidence]
-        notes += [f"{row.quantity} is {row.agent:.2f}." for row in rows if not row.quantity.startswith("V(")]
+        notes += [f"The {it.quantity} at {it.state} is {it.agent:.2f}." for it in rows if it.quantity != "value"]
         return plot_values(self.values, self.headline, notes, ax)
 
     def to_json(self) -> str:
-        """The verdict, the findings and the values."""
+        """A JSON object with the keys `verdict`, `bugs`, `suspects`, `summary`, `steps`, `findings` and `values`."""
         findings = [it._asdict() | {"evidence": [row._asdict() for row in it.evidence]} for it in self.findings]
         columns = {} if self.values is None else self.values._asdict()
         values = {
@@ -108,16 +129,46 @@ class Diagnosis:
         raise TypeError("a diagnosis is neither true nor false: call assert_correct(), or read its verdict")
 
     def __repr__(self) -> str:
+        parts = [self._title()]
+        for table in self._tables():
+            lines = [_wrapped(table.title), *table._replace(title="", note="").as_text().splitlines()]
+            parts.append(
+                "\n".join([*lines, _wrapped(table.note)]).strip().replace("\n", "\n  " if table.title else "\n")
+            )
+        return "\n\n".join([*parts, _wrapped(self.summary)])
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p><strong>{html.escape(self._title())}</strong></p>", *map(Table.as_html, self._tables())]
+        parts.append(f"<p>{html.escape(self.summary)}</p>")
+        if self.values is not None:
+            whole = _table([self.values.evidence(state) for state in range(len(NAMES))])
+            parts.append(f"<details><summary>All the values</summary>{whole.as_html()}</details>")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _title(self) -> str:
         last = [f"{run.steps:,}" for run in self.runs[-2:]]
-        parts = [self.headline + (f" (at {' and '.join(last)} steps)" if last else "")]
-        for finding in self.findings:
-            width = max(len(row.quantity) for row in finding.evidence)
-            lines = [
-                textwrap.fill(f"{finding.name}: {finding.mistake}", _WIDTH, subsequent_indent="  "),
-                f"  {'':{width}}   exact   agent  predicted",
-                *(f"  {name:{width}}{a:z8.2f}{b:z8.2f}{c:z11.2f}" for name, a, b, c in finding.evidence),
-                textwrap.fill(f"Fix: {finding.fix}", _WIDTH, initial_indent="  ", subsequent_indent="  "),
-            ]
-            parts.append("\n".join(lines))
-        summary = textwrap.fill(self.summary, _WIDTH, break_on_hyphens=False)
-        return ("\n\n" if self.findings else "\n").join([*parts, summary])
+        return self.headline + (f" (at {' and '.join(last)} steps)" if last else "")
+
+    def _tables(self) -> list[Table]:
+        """The evidence of each finding, or else the values that keep the critic from being right."""
+        if self.verdict != "inconclusive" or self.values is None:
+            return [_table(it.evidence, f"{it.name}: {it.mistake}", f"Fix: {it.fix}") for it in self.findings]
+        wrong = self.values.wrong_states()
+        note = f"{len(wrong)} of the {len(NAMES)} values are wrong." * (len(wrong) > _MOST_ROWS)
+        return [_table([self.values.evidence(state) for state in wrong[:_MOST_ROWS]], note=note)] if wrong else []
+
+
+def _table(rows: Sequence[Evidence], title: str = "", note: str = "") -> Table:
+    """The `rows` are all of one quantity."""
+    columns = {
+        f"{rows[0].quantity.capitalize()} at": [row.state for row in rows],
+        "Exact": [f"{row.exact:z5.2f}" for row in rows],
+        "Agent": [f"{row.agent:z5.2f}" for row in rows],
+    }
+    if rows[0].predicted is not None:
+        columns["With bug"] = [f"{row.predicted:z8.2f}" for row in rows]
+    return Table(title, columns | {"The step from there": [DESCRIPTIONS[row.state] for row in rows]}, note)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)

@@ -31,14 +31,24 @@ def diagnose(
     max_steps: int = MAX_STEPS,
     scaled_rewards: bool = False,
 ) -> Diagnosis:
-    """Name the bugs in a training loop, from the values that its critic learns on a probe.
+    """Name the bugs in a training loop, from the values that its critic learns on a tiny env, the probe.
+
+    An unfinished critic can look like a bug, so a verdict must hold for two training runs. The first has 6,000 steps,
+    and the budget then grows until a verdict holds or `max_steps` is reached. An error in `train` is not raised. It
+    makes the verdict inconclusive, and is kept in `Diagnosis.error`.
 
     Args:
-        train: Called as `train(env_id, gamma, steps, seed)`, with growing budgets, until a verdict holds at two. It
-            trains a new agent, and returns what `examine` takes.
-        seed: Picks the seeds that `train` is given.
-        max_steps: The largest budget.
-        scaled_rewards: The loop scales rewards, so its values need only be right up to a factor.
+        train: A function `train(env_id, gamma, steps, seed)`. It makes envs from `env_id`, and trains a new agent with
+            the discount `gamma`, for `steps` steps of all its envs together. It returns the agent in any form that
+            `examine` takes.
+        seed: Selects the seeds that `train` is given.
+        max_steps: The budget of the longest run. Below the default of 96,000, some bugs are only suspected.
+        scaled_rewards: Whether the loop multiplies the rewards by some factor, so that its values need only be right up
+            to that factor. Clipping to [-1, 1], `NormalizeReward` and `VecNormalize` do not need it.
+
+    Raises:
+        TypeError: If `train` does not take those four arguments, or returns something that is no agent.
+        ValueError: If the critic or the policy has the wrong shape, or the policy's rows are not probabilities.
     """
     _require_signature(train)
     seed = checks.integer("seed", seed, 0, 10**6) * 10 * _SEED_STRIDE
@@ -80,14 +90,22 @@ def diagnose(
 
 
 def examine(trained: Any, steps: int, earlier: Diagnosis | None = None, *, scaled_rewards: bool = False) -> Diagnosis:
-    """Diagnose an agent that a script has trained by itself, on `PROBE_ID` with `GAMMA`.
+    """Diagnose an agent that a script has trained by itself, on the env `PROBE_ID` with the discount `GAMMA`.
 
     Args:
-        trained: A model of Stable-Baselines3 or sb3-contrib, `CompiledPPO` or `CompiledA2C`, or `(value, policy)`.
-            `value` maps a batch of observations to V or Q, and `policy` to action probabilities. Either may be a table.
-        steps: For how many it has trained.
-        earlier: The diagnosis after half of those or fewer. Some bugs can be named only with it.
+        trained: A model of Stable-Baselines3 or sb3-contrib, a `CompiledPPO`, a `CompiledA2C`, or a pair
+            `(value, policy)` of functions. Both take a NumPy batch of observations, and return an array or a tensor.
+            `value` gives V or Q, and `policy` gives the probabilities of the two actions. In place of a function you
+            may give a table, whose row i is for the observation with its 1 at i.
+        steps: The number of steps that it has trained for.
+        earlier: What the last call returned, earlier in the same training. A bug that resembles an unfinished critic
+            is named only if it also showed after half of `steps` or fewer.
         scaled_rewards: As for `diagnose`.
+
+    Raises:
+        TypeError: If `trained` is none of these.
+        ValueError: If the critic or the policy has the wrong shape, the policy's rows are not probabilities, the model
+            learnt on another env, or `steps` is not above that of `earlier`.
     """
     if not isinstance(earlier, Diagnosis | None):
         raise TypeError(f"earlier must be a Diagnosis, got {type(earlier).__name__}")

@@ -15,8 +15,12 @@ from numpy.typing import NDArray
 
 from exactrl import checks
 
-PROBE_ID = "exactrl:ExactRL/Probe-v0"  # the prefix makes any process import the package
-GAMMA = 0.7  # well apart from its own square, from 1 - GAMMA, and from the usual defaults of 0.9 and more
+PROBE_ID = "exactrl:ExactRL/Probe-v0"
+"""The probe's id for `gym.make` and `gym.make_vec`. Its prefix makes any process import this package first."""
+
+GAMMA = 0.7
+"""The discount to train with. It lies well apart from its own square, from `1 - GAMMA` and from the usual defaults."""
+
 N_ACTIONS = 2
 
 
@@ -85,6 +89,28 @@ STARTS = (
     *("zero", "stop-at-limit", "before-cut", "cut-at-once", "before-hint", "before-left", "three-steps"),
     *("bandit",) * 5,
 )
+
+DESCRIPTIONS = {
+    "left": "action 0 pays 1, action 1 pays 0; terminates",
+    "right": "action 0 pays 0, action 1 pays 1; terminates",
+    "bandit": "action 0 pays 0, action 1 pays 1; terminates",
+    "before-left": "action 0 pays 0, action 1 pays 1; leads to left",
+    "three-steps": "pays 1; leads to before-right",
+    "before-right": "pays 1; leads to right",
+    "choice": "pays 0; action 0 leads to lose, action 1 to win",
+    "win": "pays 1; terminates",
+    "lose": "pays -1; terminates",
+    "zero": "pays 0; terminates, and the next episode pays -1",
+    "stop": "pays 1; terminates at win, and the next episode pays 1",
+    "stop-at-limit": "pays 1; both terminates and is truncated, at win",
+    "before-cut": "pays 1; leads to cut",
+    "cut": "pays 0.3; is truncated at lose",
+    "cut-at-once": "pays 0.3; is truncated at win",
+    "coin": "pays 1 or -1; terminates",
+    "fork": "pays 1; leads to win or to lose",
+    "before-hint": "pays 1; leads to hint",
+    "hint": "pays 1; leads to a coin that pays 1",
+}
 
 NAMES = tuple(dict.fromkeys(move.state.rstrip("+-") for move in MOVES))
 OBSERVATIONS = np.eye(len(NAMES), dtype=np.float32)

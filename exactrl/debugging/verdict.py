@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from exactrl.debugging.bugs import BUGS
-from exactrl.debugging.clues import applied_discount, kind_of_returns, sunk_action, unseen_gap
+from exactrl.debugging.clues import LONGER, applied_discount, better_chances, kind_of_returns, sunk_action, unexplained
 from exactrl.debugging.diagnosis import Diagnosis, Evidence, Finding, Values
 from exactrl.debugging.matching import (
-    CLEAR_CHANCE,
     MARGIN,
     NORMALISED,
     TOLERANCE,
@@ -20,11 +19,9 @@ from exactrl.debugging.matching import (
     ranked,
 )
 from exactrl.debugging.probe import GAMMA, NAMES, look
-from exactrl.debugging.signatures import DECISIONS
 
 MAX_STEPS = max(bug.patience for bug in BUGS.values())
 _PART_WAY, _STILL = 0.3, 0.03  # of the way from the values with a bug to those without: in all, and between two runs
-_LONGER = "Train for longer, or with a higher learning rate and a faster target network."
 
 
 def judge(history: Sequence[Comparison]) -> Diagnosis:
@@ -38,7 +35,7 @@ def _attempts(history: Sequence[Comparison]) -> Iterator[Diagnosis]:
     """Two runs, then three to average out more noise, and then the same if the rewards seem to be normalised."""
     windows, last = [history[-2:], *([history[-3:]] if len(history) > 2 else [])], history[-1]
     yield from (_judge_window(history, window) for window in windows)
-    scale = last.values[look("win")]
+    scale = last.values[look("win")]  # it pays 1
     if (
         not last.run.scaled
         and abs(scale - 1) > TOLERANCE / 3
@@ -77,7 +74,7 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
         advice = "See that the optimiser steps it, that the trained one is returned, and that train uses its steps."
         return diagnosis("inconclusive", f"The critic is the same however long it trains. {advice}")
     if best is None or not best.close:
-        return diagnosis("inconclusive", _unexplained(window, right))
+        return diagnosis("inconclusive", unexplained(window, right))
 
     rivals = [it for it in matches if it.cost < best.cost + MARGIN and not it.bugs >= best.bugs and it.close]
     if rivals:
@@ -110,64 +107,18 @@ def _doubt(name: str, window: Sequence[Comparison], match: Match, without: Match
     bug, steps = BUGS[name], window[-1].run.steps
     shares, variances = np.array([progress(each, match, without) for each in window]).T
     if shares.mean() > _PART_WAY:
-        return f"the values lie {shares.mean():.0%} of the way to those without {name}. {_LONGER}"
+        return f"the values lie {shares.mean():.0%} of the way to those without {name}. {LONGER}"
     if name == "target-frozen" and (discount := applied_discount(window)) > _PART_WAY * GAMMA:
-        return f"the next value does count, with a discount of {discount:.2f} for {GAMMA}. Check that. {_LONGER}"
+        return f"the next value does count, with a discount of {discount:.2f} for {GAMMA}. Check that. {LONGER}"
     if not bug.patience:
         return ""
-    if len(window) == 1 and (bug.passing or steps < MAX_STEPS):
+    if len(window) == 1 and (bug.on_the_way or steps < MAX_STEPS):
         return f"so may an unfinished critic. Add a run of {max(2 * steps, bug.patience):,} steps or more."
     if steps < bug.patience:
         return f"so may an unfinished critic. Train for {bug.patience:,} steps or more."
     if len(window) > 1 and shares[-1] - shares[-2] > max(_STILL, 2 * np.sqrt(variances[-2:].sum())):
-        return f"the critic is still moving. {_LONGER}"
+        return f"the critic is still moving. {LONGER}"
     return ""
-
-
-def _unexplained(window: Sequence[Comparison], right: Match) -> str:
-    last = window[-1]
-    exact, values = last.predicted[right.at], last.values / last.scale[right.at]
-    if right.close:
-        chances = [pair for each in window for pair in _better_chances(each, right)]
-        wrong = dict.fromkeys(state for state, chance in chances if chance <= CLEAR_CHANCE)
-        if wrong:
-            return (
-                f"The critic is right, but the policy has not learnt the better action at {', '.join(wrong)}. "
-                "See that the actor's loss reaches its weights, or train for longer."
-            )
-    weights = exact / last.tolerance[right.at] ** 2
-    factor = (weights @ values) / (weights @ exact)
-    if (
-        abs(factor - 1) > TOLERANCE / 2
-        and (np.abs(values - factor * exact) < abs(factor) * last.tolerance[right.at]).all()
-    ):
-        advice = "If you scale rewards, pass scaled_rewards=True." if factor > 0 else "Look for a wrong sign."
-        return f"The values are {factor:.2f} times the exact ones. {advice}"
-    if np.ptp(values) < 0.5 * np.ptp(exact) and abs(factor) < 0.3:
-        return f"The critic has learnt next to nothing. See that its loss reaches its weights. {_LONGER}"
-    worst = np.argsort(-np.abs(values - exact) / last.tolerance[right.at])[:3]
-    if _is_within(last, right):
-        return f"The last run has the exact values, but the one before it has not. {_LONGER}"
-    if advice := unseen_gap(last, right, worst[0]):
-        return advice
-    seen = "; ".join(f"{NAMES[state]} is {values[state]:.2f} for {exact[state]:.2f}" for state in worst)
-    return (
-        f"No known bug explains the critic: {seen}. Follow those states' targets through your update. If they are "
-        "right, the critic is noisy or slow: change its learning rate, or train for longer."
-    )
-
-
-def _is_within(comparison: Comparison, match: Match) -> bool:
-    return bool((np.abs(comparison.errors[match.at]) <= comparison.tolerance[match.at]).all())
-
-
-def _better_chances(comparison: Comparison, right: Match) -> list[tuple[str, float]]:
-    """The policy's chance of the better action, at each state that has one."""
-    better = (comparison.preferences[right.at] > 0).astype(int)
-    return [
-        (NAMES[state], float(comparison.run.policy[state, action]))
-        for state, action in zip(DECISIONS, better, strict=True)
-    ]
 
 
 def _finding(name: str, last: Comparison, match: Match, without: Match, right: Match) -> Finding:
@@ -176,13 +127,13 @@ def _finding(name: str, last: Comparison, match: Match, without: Match, right: M
     exact, predicted = last.predicted[right.at[0], match.at[1]], last.predicted[match.at]
     values = last.values / last.scale[match.at]
     evidence = [
-        Evidence(f"V({NAMES[state]})", float(exact[state]), float(values[state]), float(predicted[state]))
+        Evidence(NAMES[state], "value", float(exact[state]), float(values[state]), float(predicted[state]))
         for state in np.argsort(-effect.round(2), kind="stable")[:3]
         if effect[state] > max(effect.max() / 3, 0.5)
     ]
     if (last.preferences[match.at] * last.preferences[without.at] < 0).all() or not evidence:
-        worst = sorted(_better_chances(last, right), key=lambda pair: pair[1])[:2]
-        evidence = [Evidence(f"P(better action at {state})", 1.0, chance, 0.0) for state, chance in worst]
+        worst = sorted(better_chances(last, right), key=lambda pair: pair[1])[:2]
+        evidence = [Evidence(state, "chance of the better action", 1.0, chance, 0.0) for state, chance in worst]
     return Finding(name, BUGS[name].mistake, BUGS[name].fix, tuple(evidence))
 
 

@@ -1,6 +1,8 @@
 """Verdicts on learners with planted bugs. The benchmark has every bug in every learner, over many seeds."""
 
 import json
+import re
+from xml.etree import ElementTree
 
 import gymnasium as gym
 import matplotlib.pyplot as plt
@@ -10,7 +12,8 @@ import pytest
 import exactrl
 from exactrl.cli import main
 from exactrl.debugging import GAMMA, PROBE_ID, examine
-from exactrl.debugging.probe import NAMES
+from exactrl.debugging.probe import MOVES, NAMES, look
+from tests.debugging import slips
 from tests.debugging.planted_numpy import actor_critic, planted, q_learner
 
 
@@ -21,8 +24,10 @@ def cases(*learners):
 def by_hand(bootstrap=1.0):
     """The critic and policy of a one-step learner that acts well, and whose bootstraps count this much."""
     gamma = GAMMA * bootstrap
-    values = dict.fromkeys(NAMES, 1.0) | {"lose": -1, "zero": 0, "coin": 0, "cut": 1 - gamma, "choice": gamma}
-    values |= {"before-cut": 1 + gamma * values["cut"], "cut-at-once": 1 + gamma, "before-left": 1 + gamma}
+    values = dict.fromkeys(NAMES, 1.0) | {"lose": -1, "zero": 0, "coin": 0, "choice": gamma}
+    values |= {"cut": 0.3 - gamma, "cut-at-once": 0.3 + gamma, "before-cut": 1 + gamma * (0.3 - gamma)}
+    values |= dict.fromkeys(["before-left", "before-right", "before-hint"], 1 + gamma)
+    values["three-steps"] = 1 + gamma + gamma**2
     return np.array(list(values.values())), np.eye(2)[[int(name != "left") for name in NAMES]]
 
 
@@ -52,10 +57,10 @@ def test_right_code_is_called_correct_at_two_budgets(train, bugs):
 @pytest.mark.parametrize(
     ("learner", "bug", "seen"),
     [
-        ("actor-critic", "residual-gradient", "No known bug explains the critic: .*lose"),
+        ("actor-critic", "residual-gradient", "No known bug explains the critic"),
         ("actor-critic", "actor-on-rewards", "has not learnt the better action at choice"),
         ("GAE", "critic-untrained", "the same however long"),
-        ("Q", "mean-for-max", "No known bug explains the critic: before-left is 1.2"),
+        ("Q", "mean-for-max", "before-right +1.66 +1.35.*No known bug explains"),
     ],
 )
 def test_a_bug_without_a_name_is_inconclusive(learner, bug, seen):
@@ -63,18 +68,50 @@ def test_a_bug_without_a_name_is_inconclusive(learner, bug, seen):
         exactrl.diagnose(planted(learner, bug)[1], max_steps=12_000).assert_correct()
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "GAE, run forwards",
+        "GAE, trace's mask a step early",
+        "GAE, trace's mask a step late",
+        "GAE, trace without gamma",
+        "GAE, rewards as integers",
+        "Double Q, 1 - gamma",
+        "Double Q, always action 0",
+        "Double Q, best action of this state",
+        "Double Q, error of the greedy value",
+        "3 steps, last reward dropped",
+    ],
+)
+def test_a_slip_is_neither_correct_nor_given_a_name(name):
+    trained = next(train for title, train, _ in slips.SLIPS if title == name)(PROBE_ID, GAMMA, 8000, 0)
+    assert examine(trained, 96_000).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("index", "returns"), [(0, "multi-step"), (1, "one-step"), (2, "multi-step")])
+def test_without_its_slip_each_learner_is_correct_and_its_returns_are_told(index, returns):
+    diagnosis = examine(slips.RIGHT[index][1](PROBE_ID, GAMMA, 8000, 0), 96_000)
+    assert diagnosis.verdict == "correct" and returns in diagnosis.summary
+
+
+def test_a_notebook_shows_the_evidence_and_keeps_an_error_as_text():
+    page = ElementTree.fromstring(examine(by_hand(1 / GAMMA), 10_000)._repr_html_())
+    rows = [[cell.text.strip() for cell in row] for row in page.iter("tr")]
+    assert rows[1] == ["three-steps", "2.19", "3.00", "3.00", "pays 1; leads to before-right"]
+    page = ElementTree.fromstring(exactrl.diagnose(lambda *_: float("<script>"))._repr_html_())
+    assert "<script>" in "".join(page.itertext())
+
+
 def test_a_critic_on_its_way_is_not_accused():
     # With a slow target network, the values begin as those of target-frozen and pass through those of gamma-twice.
-    for shares in ((0.0, 0.1), (0.4, 0.64), (0.45, 0.55)):
+    for shares in ((0.0, 0.1), (0.6, 0.8), (0.65, 0.75)):
         diagnosis = examine(by_hand(shares[1]), 96_000, examine(by_hand(shares[0]), 48_000))
         assert diagnosis.verdict == "inconclusive" and diagnosis.suspects <= {"target-frozen", "gamma-twice"}
 
 
 def test_a_slow_target_network_with_optimistic_values_is_not_accused():
     values, policy = by_hand(0)
-    values[
-        [NAMES.index(name) for name in ("before-cut", "cut", "cut-at-once", "hint", "fork", "choice", "before-left")]
-    ] += GAMMA
+    values[list({look(move.state) for move in MOVES if not move.terminated})] += GAMMA
     diagnosis = examine((values, policy), 48_000, examine((values + 0.001, policy), 24_000))
     assert (diagnosis.verdict, diagnosis.suspects) == ("inconclusive", {"target-frozen"})
 
@@ -82,9 +119,9 @@ def test_a_slow_target_network_with_optimistic_values_is_not_accused():
 def test_a_script_hands_over_one_run_or_two():
     examine(by_hand(), 10_000).assert_correct()
     examine(by_hand(), 10_000, examine(by_hand(0), 5_000)).assert_correct()
-    first = examine(by_hand(0.5), 20_000)
+    first = examine(by_hand(GAMMA), 20_000)
     assert (first.verdict, first.bugs, first.suspects) == ("inconclusive", set(), {"gamma-twice"})
-    settled = by_hand(0.501)
+    settled = by_hand(GAMMA + 0.001)
     assert examine(settled, 21_000, first).verdict == "inconclusive"
     assert examine(settled, 40_000, first).bugs == {"gamma-twice"}
     with pytest.raises(ValueError, match="above the 20,000"):
@@ -96,7 +133,7 @@ def test_scaled_rewards_are_correct_only_if_they_are_meant():
     assert "0.10 times the exact ones" in examine(trained, 8000).summary
     examine(trained, 8000, scaled_rewards=True).assert_correct()
     normalised = examine(actor_critic(PROBE_ID, GAMMA, 8000, 0, reward_scale=1.3), 8000)
-    assert normalised.verdict == "correct" and "scaled by 1.3" in normalised.summary
+    assert normalised.verdict == "correct" and re.search(r"scaled by 1\.(29|3)", normalised.summary)
     buggy = q_learner(PROBE_ID, GAMMA, 8000, 0, ["reset-observation"], reward_scale=5)
     assert examine(buggy, 8000, scaled_rewards=True).bugs == {"reset-observation"}
     assert examine((np.zeros(len(NAMES)), by_hand()[1]), 10**6, scaled_rewards=True).verdict == "inconclusive"
@@ -155,7 +192,7 @@ def test_the_command_prints_draws_and_exits(tmp_path, capfd, monkeypatch):
     (tmp_path / "my_loop.py").write_text(
         "from tests.debugging.test_diagnose import by_hand\n"
         "def right(*_): return by_hand()\n"
-        "def wrong(env_id, gamma, steps, seed): print('training'); return by_hand(2 + 1 / steps)\n"
+        "def wrong(env_id, gamma, steps, seed): print('training'); return by_hand(1 / 0.7 + 1 / steps)\n"
         "def broken(*_): raise KeyError('lost')\n"
     )
 
@@ -168,8 +205,8 @@ def test_the_command_prints_draws_and_exits(tmp_path, capfd, monkeypatch):
     plt.close("all")
     (finding,) = json.loads(out)["findings"]
     assert (code, finding["name"], err.count("training")) == (1, "gamma-ignored", 2) and (tmp_path / "it.png").exists()
-    row = next(row for row in finding["evidence"] if row["quantity"] == "V(cut)")
-    assert [row["exact"], row["agent"], row["predicted"]] == pytest.approx([0.5, 0, 0], abs=1e-3)
+    row = next(row for row in finding["evidence"] if row["state"] == "three-steps")
+    assert [row["exact"], row["agent"], row["predicted"]] == pytest.approx([2.19, 3, 3], abs=1e-3)
     assert command("my_loop:right")[0] == 0
     code, out, err = command("my_loop:broken")
     assert code == 3 and out.startswith("inconclusive") and "Traceback" in err

@@ -60,22 +60,23 @@ def test_a_default_gamma_of_nine_tenths_is_named():
 def action_values(**rows):
     """The exact Q, but for some rows."""
     q = by_hand()[0][:, None].repeat(2, axis=1)
-    q[look("choice")], q[look("left")], q[look("right-1") :] = (-GAMMA, GAMMA), (1, 0), (0, 1)
+    q[look("choice"), 0], q[look("before-left"), 0] = -GAMMA, GAMMA
+    q[look("left"), 1] = q[look("right"), 0] = q[look("bandit"), 0] = 0
     for name, row in rows.items():
         q[look(name.replace("_", "-"))] = row
     return q
 
 
-def test_a_target_that_keeps_the_last_action_is_not_correct():
-    examine((action_values(), POLICY), 10_000).assert_correct()
+def test_the_worse_action_may_be_unlearnt_but_not_far_too_low():
+    examine((action_values(before_left=(0, 1 + GAMMA), choice=(0, GAMMA)), POLICY), 10_000).assert_correct()
     for scale in (1, 0.1):
-        diagnosis = examine((scale * action_values(before_left=(1.5, 1)), POLICY), 10_000, scaled_rewards=scale != 1)
-        assert diagnosis.verdict == "inconclusive" and "1.50 and 1.00" in diagnosis.summary
+        diagnosis = examine((scale * action_values(left=(1, -2)), POLICY), 10_000, scaled_rewards=scale != 1)
+        assert diagnosis.verdict == "inconclusive" and "at left is -2.00 for 0.00" in diagnosis.summary
 
 
 def test_an_action_that_is_no_longer_tried_is_pointed_out():
-    diagnosis = examine((action_values(right_2=(0.93, 1)), POLICY), 10_000)
-    assert "At right-2, action 1 is worth 1 more" in diagnosis.summary
+    diagnosis = examine((action_values(bandit=(0.93, 1)), POLICY), 10_000)
+    assert "At bandit, action 1 is worth 1 more" in diagnosis.summary
 
 
 def test_a_train_that_exits_is_inconclusive():

@@ -9,8 +9,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
-from exactrl.debugging import PROBE_ID
-from exactrl.debugging.probe import NAMES, look
+from exactrl.debugging import GAMMA, PROBE_ID
+from exactrl.debugging.probe import DESCRIPTIONS, NAMES, look
 from exactrl.debugging.signatures import LAMBDAS, signatures, suspects
 from tests.debugging.planted_numpy import Samples
 
@@ -61,8 +61,11 @@ def test_a_script_needs_only_the_id_and_loads_nothing_heavy():
 
 
 def test_right_code_has_the_values_worked_out_by_hand(predicted):
-    by_hand = {"win": 1, "lose": -1, "zero": 0, "stop": 1, "cut": 0.5, "before-cut": 1.25, "cut-at-once": 1.5}
-    by_hand |= {"coin": 0, "hint": 1.4, "fork": 1, "choice": 0.45, "left": 0.95, "before-left": 1.475, "right-1": 0.95}
+    by_hand = {"win": 1, "lose": -1, "zero": 0, "stop": 1, "cut": -0.4, "before-cut": 0.72, "cut-at-once": 1}
+    by_hand |= {"coin": 0, "hint": 1.56, "before-hint": 2.092, "fork": 1, "choice": 0.63, "stop-at-limit": 1}
+    by_hand |= {"left": 0.95, "right": 0.95, "bandit": 0.95, "before-left": 1.615, "before-right": 1.665}
+    by_hand |= {"three-steps": 2.1655}
+    assert by_hand.keys() == set(NAMES) == DESCRIPTIONS.keys()
     (values,) = predicted(lam=0.8)
     assert values[list(map(look, by_hand))] == pytest.approx(list(by_hand.values()), abs=1e-4)
 
@@ -77,11 +80,12 @@ def test_right_code_has_the_values_worked_out_by_hand(predicted):
     ],
 )
 def test_a_signature_is_the_fixed_point_of_gae_on_a_long_stream(predicted, bugs, lam):
-    states, _, rewards, following, goes_on, ended = Samples(PROBE_ID, 0, bugs).take(POLICY, 2500)
+    states, _, rewards, following, terminated, truncated = Samples(PROBE_ID, 0, bugs).take(POLICY, 2500)
+    goes_on, ended = ~terminated, terminated | truncated
     one_hot = np.eye(len(NAMES) + 1)
-    advantages = rewards[..., None] * one_hot[-1] + 0.5 * goes_on[..., None] * one_hot[following] - one_hot[states]
+    advantages = rewards[..., None] * one_hot[-1] + GAMMA * goes_on[..., None] * one_hot[following] - one_hot[states]
     for t in reversed(range(len(states) - 1)):
-        advantages[t] += 0.5 * lam * (~ended[t] | ("gae-leak" in bugs))[:, None] * advantages[t + 1]
+        advantages[t] += GAMMA * lam * (~ended[t] | ("gae-leak" in bugs))[:, None] * advantages[t + 1]
     sums = np.einsum("tni,tnj->ij", one_hot[states, :-1], advantages)
     sampled = np.linalg.solve(sums[:, :-1], -sums[:, -1])
     assert np.abs(predicted(*bugs, lam=lam) - sampled).max(axis=1).min() < 0.06
