@@ -132,9 +132,8 @@ class Diagnosis:
         parts = [self._title()]
         for table in self._tables():
             lines = [_wrapped(table.title), *table._replace(title="", note="").as_text().splitlines()]
-            parts.append(
-                "\n".join([*lines, _wrapped(table.note)]).strip().replace("\n", "\n  " if table.title else "\n")
-            )
+            text = "\n".join([*lines, _wrapped(table.note)]).strip()
+            parts.append(text.replace("\n", "\n  ") if table.title else text)
         return "\n\n".join([*parts, _wrapped(self.summary)])
 
     def _repr_html_(self) -> str:

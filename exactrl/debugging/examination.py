@@ -76,13 +76,17 @@ def diagnose(
             diagnosis = replace(
                 diagnosis, verdict="inconclusive", summary=summary, findings=(), suspects=frozenset(diagnosis.bugs)
             )
-        if steps == max_steps or (runs and diagnosis.verdict != "inconclusive"):
+        if runs and diagnosis.verdict != "inconclusive":
+            return diagnosis
+        looks_right = bool(runs) and judge(history[-1:]).verdict == "correct"
+        # A slow learner that is right only at the largest budget gets a second run there.
+        if steps == max_steps and (not looks_right or runs[-1].steps == max_steps):
             return diagnosis
 
         # The seed stays until the budget is seen to change the critic, which shows one that never trains.
         if runs and not np.array_equal(run.critic, runs[0].critic):
             seed += _SEED_STRIDE
-        growth = _CONFIRMING if runs and judge(history[-1:]).verdict == "correct" else 2
+        growth = _CONFIRMING if looks_right else 2
         # Long rollouts overshoot a budget, and the next must still be a longer run.
         steps = round(growth * (taken if taken > 1.25 * steps else steps))
         if 1.5 * steps > max_steps:  # two budgets that are nearly equal would show no drift

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrl.arrays import Bools, Floats
+from exactrl.debugging.probe import N_ACTIONS, NAMES
 from exactrl.debugging.runs import Run
 from exactrl.debugging.signatures import DECISIONS, LAMBDAS, N_STEPS, Signatures, signatures, suspects
 
@@ -52,6 +53,23 @@ def _traits() -> _Traits:
     return _Traits(*(np.array(column)[:, None] for column in zip(*rows, strict=True)))
 
 
+@functools.cache
+def _signatures_at_random() -> Signatures:
+    return signatures(np.full((len(NAMES), N_ACTIONS), 1 / N_ACTIONS))
+
+
+def _signatures_for(run: Run, policy: Floats) -> Signatures:
+    """Where a bug makes all actions seem alike, a Q-learner's replay buffer holds any mix of them."""
+    own = signatures(policy)
+    if not run.has_action_values:
+        return own
+    at_random = _signatures_at_random()
+    alike = (np.abs(at_random.gaps[:, :1]) < _CLEAR_GAP).all(axis=2)
+    aimless = (alike & ~_traits().shuffled & ~_LONG_RETURNS)[..., None]
+    at_random = at_random._replace(noise=np.minimum(2 * at_random.noise, 1))
+    return Signatures(*(np.where(aimless, one, other) for one, other in zip(at_random, own, strict=True)))
+
+
 class Comparison:
     """One run beside every signature. The first two axes of each array are the suspect and the kind of return.
 
@@ -68,7 +86,7 @@ class Comparison:
     def __init__(self, run: Run, unscaled: Comparison | None = None) -> None:
         self.run = run
         self.values, policy = run.state_values()
-        self.signatures: Signatures = signatures(policy) if unscaled is None else unscaled.signatures
+        self.signatures: Signatures = _signatures_for(run, policy) if unscaled is None else unscaled.signatures
         self.predicted, noise, gaps = self.signatures
         self.tolerance = TOLERANCE + _TOLERATED_NOISE * noise
         scales = (_TINY, np.inf) if run.scaled else (1, 1) if unscaled is None else NORMALISED
@@ -163,12 +181,14 @@ def ranked(window: Sequence[Comparison], *, whatever_the_policy: bool = False) -
 
 def _is_close(window: Sequence[Comparison], at: tuple[int, int]) -> bool:
     errors = np.array([each.errors[at] for each in window])
-    relative = errors / [each.tolerance[at] for each in window]
-    # Noise does not move all values one way, so their mean gets no allowance for it.
+    tolerances = np.array([each.tolerance[at] for each in window])
+    relative = errors / tolerances
+    # Noise does not move all values one way, unless a Q-learner takes the larger of two noisy values.
+    bias = max(TOLERANCE, tolerances.mean() / 2) if window[-1].run.has_action_values else TOLERANCE
     return bool(
         np.abs(relative).max() <= _SINGLE_RUN
         and np.abs(relative.mean(axis=0)).max() <= 1
-        and abs(errors.mean()) <= TOLERANCE
+        and abs(errors.mean()) <= bias
     )
 
 
