@@ -101,7 +101,11 @@ def _until_update(world: Any, algorithm: Any, actor: Actor, progress: Progress, 
 
         if action == UNDRAWN:
             action = _act(algorithm, actor, progress, state)
-        action, reward, next_state, terminated, truncated = world.advance(action, algorithm)
+        # To an algorithm that ignores masks, an unavailable action is one more name for the first available one.
+        is_available = not actor.masked or actor.available[state, action]
+        passed = action if is_available else first_available(actor.available[state])
+        executed, reward, next_state, terminated, truncated = world.advance(passed, algorithm)
+        action = action if executed == passed else executed
         next_state += actor.stride * (time + 1)
         truncated |= actor.stride != 0 and time + 1 == actor.horizon
         next_action, last, forced = UNDRAWN, terminated or truncated, cursor.forced and time == 0
@@ -140,8 +144,6 @@ def _act(algorithm: Any, actor: Actor, progress: Progress, state: int) -> int:
     uniform, action = progress.actions.block[progress.actions.take(1)], 0
     for index in range(len(cumulative)):
         action += int(uniform >= cumulative[index])
-    if actor.masked and not actor.available[state, action]:  # the algorithm need not know of masks
-        return first_available(actor.available[state])
     return action
 
 

@@ -71,7 +71,7 @@ class Stack:
     def hide_states(self) -> None:
         """Let the agent have only the observations."""
         self.tells_states = False
-        self.obstacle = self.obstacle or "an observation hides several states, and the agent may not tell them apart"
+        self.obstacle = self.obstacle or 'some states or levels look alike (observation="index" tells them apart)'
 
     def replaced_step(self) -> str | None:
         """An obstacle that may come and go: someone has put code of their own in the place of a `step`."""

@@ -105,7 +105,7 @@ class Unaware:
         self.counts[1, step.next_state, step.next_action] += not step.terminated
 
 
-def test_an_algorithm_that_ignores_masks_is_told_and_scored_on_what_is_executed():
+def test_an_algorithm_that_ignores_masks_is_told_what_it_drew_and_scored_on_what_is_executed():
     class Log(PolicyLog):
         def take_in(self, tables, episodes):
             self.last = tables[-1]
@@ -118,9 +118,28 @@ def test_an_algorithm_that_ignores_masks_is_told_and_scored_on_what_is_executed(
     expected = np.array([np.bincount(row, minlength=4) / 4 for row in UNEVEN.executed])
     for table in (exactrl.policy_table(agent, env), np.exp(agent.state_logits(env)), log.last):
         np.testing.assert_allclose(table, expected)
-    assert not agent.counts[:, ~UNEVEN.available].any()
-    busy = agent.counts[0].sum(axis=1) > 200
-    np.testing.assert_allclose(agent.counts[0, busy] / agent.counts[0, busy].sum(1)[:, None], expected[busy], atol=0.1)
+    busy = agent.counts[:, agent.counts.sum(axis=2).min(axis=0) > 200]
+    assert busy.size and np.allclose(busy / busy.sum(axis=2, keepdims=True), 1 / 4, atol=0.1)
+
+
+@exactrl.algorithm
+class UnawareQ:
+    def __init__(self, problem):
+        self.q, self.gamma = np.full((problem.n_states, problem.n_actions), 5.0), problem.gamma
+
+    def policy(self, state, out):
+        out[self.q[state].argmax()] = 1
+
+    def observe(self, step):
+        self.q[step.state, step.action] = step.reward + self.gamma * self.q[step.next_state].max()
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.TransformObservation(env, int, None)])
+def test_an_algorithm_that_ignores_masks_does_not_keep_hoping_for_an_unavailable_action(wrap):
+    rewards, available = [[0.1, 0, 0.4], [0, 0.2, 0.3]], [[True, False, True], [False, True, True]]
+    swap = exactrl.MDP(np.repeat(np.eye(2)[::-1, None], 3, axis=1), rewards, gamma=0.5, available=available)
+    agent = UnawareQ(wrap(make("MDP", mdp=swap, observation="index")), 0, compiled=False).learn(300)
+    np.testing.assert_allclose(agent.q.max(axis=1), exactrl.solve(swap).V)
 
 
 class Shop(gym.Env):

@@ -253,6 +253,20 @@ def test_levels_do_not_pool_under_a_wrapper_that_may_count_steps(kind, levelled)
     assert kind(TransformReward(env, abs), 0, horizon=2).problem.levels.homogeneous
 
 
+@pytest.mark.parametrize("kind", PLANNERS)
+def test_pool_restores_under_a_wrapper_what_a_bare_env_gives_and_is_refused_where_levels_differ(kind):
+    def learnt(wrap, **settings):
+        env = wrap(make("RiverSwim", n_states=3, horizon=4))
+        return kind(env, 0, reward_range=(0, 1), compiled=False, **settings).learn(80)
+
+    bare, pooled = learnt(lambda env: env), learnt(Tape, pool=True)
+    assert pooled.table.pooled and not learnt(Tape).table.pooled and not learnt(lambda env: env, pool=False).table.pooled
+    if kind is not PSRL:  # its prior also allows for an end that the wrapper might bring about
+        np.testing.assert_allclose(pooled.q_values, bare.q_values)
+    with pytest.raises(ValueError, match="cannot be pooled"):
+        kind(make("LevelledMDP"), pool=True)
+
+
 def test_a_wrapper_that_renumbers_states_does_not_make_a_live_one_terminal():
     def swapped(mdp, order):
         return gym.wrappers.TransformObservation(own(mdp, observation="index"), order.__getitem__, None)

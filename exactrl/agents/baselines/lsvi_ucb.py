@@ -9,7 +9,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
-from exactrl.agents.baselines.optimistic import WithBonus, default_bonus
+from exactrl.agents.baselines.optimistic import WithBonus, default_bonus, pools_levels
 from exactrl.agents.baselines.q_table import QTable
 from exactrl.agents.baselines.regression import OneHotRegression, Regression, other_features
 from exactrl.arrays import Floats
@@ -50,9 +50,10 @@ class LSVIUCB(WithBonus):
         reward_range: tuple[float, float] | None = None,
         schedule: str = "default",
         delta: float = 0.05,
+        pool: bool | None = None,
     ) -> None:
         super().__init__(schedule, bonus_scale, delta)
-        self.table = QTable(problem, reward_range, pool=not self._paper)
+        self.table = QTable(problem, reward_range, pooled=pools_levels(problem, pool, by_default=not self._paper))
         self.rule = _Paper(self.table) if self._paper else _Default()
         self._ridge = self.rule.RIDGE if ridge is None else checks.number("ridge", ridge, 1e-6, 1e12)
         self._pair_features = problem.pair_features.given

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from exactrl import checks
+from exactrl.agents import Problem
 from exactrl.agents.baselines.q_table import QTable
 from exactrl.agents.papers.schedules import SCHEDULES
 from exactrl.arrays import Floats
@@ -55,6 +56,17 @@ def default_log_term(steps: int) -> float:
 def default_bonus(L: float, variance: float, one_over_n: float, peak: float, estimate: float) -> float:
     """Bernstein's two terms: for the noise that n samples have shown, and for a better outcome that they missed."""
     return math.sqrt(2 * L * variance * one_over_n) + L * max(peak - estimate, 0.0) * one_over_n
+
+
+def pools_levels(problem: Problem, pool: bool | None, *, by_default: bool = True) -> bool:
+    """Check the argument `pool`. Left open, levels pool their steps only if they are known to have one model."""
+    assert problem.levels is not None
+    if pool is None:
+        return by_default and problem.levels.homogeneous
+    is_known = not (problem.levels.by_step or problem.hidden_ends)
+    if checks.flag("pool", pool) and is_known and not problem.levels.homogeneous:
+        raise ValueError("each level of this model has its own transitions, so they cannot be pooled: leave out pool")
+    return pool
 
 
 def follows_paper(schedule: str) -> bool:

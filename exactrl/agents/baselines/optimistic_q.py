@@ -40,7 +40,7 @@ class OptimisticQ(WithBonus):
         delta: float = 0.05,
     ) -> None:
         super().__init__(schedule, bonus_scale, delta)
-        self.table = QTable(problem, reward_range, pool=False)
+        self.table = QTable(problem, reward_range, pooled=False)
         self.visits = np.zeros_like(self.table.q)
         self.rule = _Paper(self.table) if self._paper else _Default(self.table)
 

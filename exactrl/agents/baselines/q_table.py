@@ -12,7 +12,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.agents import Problem, Step
-from exactrl.agents.numerics import keep_available, largest_available
+from exactrl.agents.numerics import keep_available, largest, largest_available
 from exactrl.arrays import Floats, Ints, frozen
 
 END = 0  # the outcome of a step that ends the episode, where no state says so
@@ -40,15 +40,15 @@ class QTable:
     counted from 1. The values of unavailable pairs mean nothing, and are never read.
 
     Args:
-        pool: Let levels share what they have seen, if the dynamics are known to allow it.
+        pooled: Whether the levels share what they have seen.
     """
 
-    def __init__(self, problem: Problem, reward_range: tuple[float, float] | None, *, pool: bool) -> None:
+    def __init__(self, problem: Problem, reward_range: tuple[float, float] | None, *, pooled: bool) -> None:
         assert problem.horizon is not None and problem.levels is not None
         horizon, width, positions = problem.horizon, problem.levels.width, problem.levels.positions
         levels, terminal = problem.levels.of_state.astype(np.int64), problem.levels.terminal.copy()
         cell_levels, cells = levels, np.arange(len(levels))
-        self.horizon, self.by_step, self.pooled = horizon, problem.levels.by_step, pool and problem.levels.homogeneous
+        self.horizon, self.by_step, self.pooled = horizon, problem.levels.by_step, pooled
         if self.pooled:
             checks.size("a table over levels, positions and actions", horizon * width * problem.n_actions)
             cell_levels, cell_positions = np.divmod(np.arange((horizon + 1) * width), width)
@@ -122,7 +122,7 @@ class QTable:
             return self.spans[level + 1] * -self.origin / self.unit
         if self.masked:
             return largest_available(self.q[cell], self.available[self.states[cell]])
-        return _largest(self.q[cell])
+        return largest(self.q[cell])
 
     def look_ahead(self, level: int) -> float:
         """Fill `ahead` for `level`, and give its *peak*: the worth of a reward of 1 and the best outcome."""
@@ -140,7 +140,7 @@ class QTable:
         if self.masked:
             keep_available(values, self.available[state], -math.inf, out)
             values = out
-        best = _largest(values)
+        best = largest(values)
         for value in values:
             ties += value == best
         for action in range(len(out)):
@@ -154,13 +154,6 @@ class QTable:
             states.reshape(-1, self.width)[:, known] = firsts
         states[self.cells] = np.arange(len(self.cells))
         return states
-
-
-def _largest(values: Floats) -> float:
-    best = -math.inf
-    for value in values:
-        best = max(best, value)
-    return best
 
 
 def require_in_range(reward: float, low: float, high: float, unit: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines import cholesky
-from exactrl.agents.baselines.optimistic import Optimistic, follows_paper
+from exactrl.agents.baselines.optimistic import Optimistic, follows_paper, pools_levels
 from exactrl.agents.baselines.q_table import QTable
 from exactrl.agents.baselines.regression import OneHotRegression, Regression, other_features
 from exactrl.agents.numerics import dot
@@ -46,9 +46,11 @@ class RLSVI(Optimistic):
         ridge: float | None = None,
         reward_range: tuple[float, float] | None = None,
         schedule: str = "default",
+        pool: bool | None = None,
     ) -> None:
         paper = follows_paper(schedule)
-        self.table, self.rule = QTable(problem, reward_range, pool=not paper), _Paper() if paper else _Default()
+        self.table = QTable(problem, reward_range, pooled=pools_levels(problem, pool, by_default=not paper))
+        self.rule = _Paper() if paper else _Default()
         sigma = self.rule.NOISE_STD if noise_std is None else checks.number("noise_std", noise_std, 1e-3, 1e6)
         ridge = self.rule.ridge(sigma) if ridge is None else checks.number("ridge", ridge, 1e-6, 1e12)
         self.hyperparameters = Hyperparameters(sigma, ridge)

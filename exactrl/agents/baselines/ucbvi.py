@@ -8,7 +8,7 @@ import numpy as np
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines.counts import COUNT, Counts
-from exactrl.agents.baselines.optimistic import WithBonus, default_bonus
+from exactrl.agents.baselines.optimistic import WithBonus, default_bonus, pools_levels
 from exactrl.agents.baselines.q_table import END, QTable
 from exactrl.arrays import Floats
 
@@ -45,10 +45,11 @@ class UCBVI(WithBonus):
         reward_range: tuple[float, float] | None = None,
         schedule: str = "default",
         delta: float = 0.05,
+        pool: bool | None = None,
     ) -> None:
         self._bernstein = checks.choice("bonus", bonus, ("bernstein", "hoeffding")) == "bernstein"
         super().__init__(schedule, bonus_scale, delta)
-        self.table = QTable(problem, reward_range, pool=True)
+        self.table = QTable(problem, reward_range, pooled=pools_levels(problem, pool))
         self.counts = Counts(self.table)
         self.rule = _Paper(self.table) if self._paper else _Default()
 

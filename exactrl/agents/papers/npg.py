@@ -61,6 +61,7 @@ def natural_step(logits: Floats, advantage: Floats, lr: float, horizon: int) -> 
 class _NPG(SoftmaxPolicy):
     hyperparameters: Hyperparameters = None  # type: ignore[assignment]
     _theorem: str
+    _wrapper: str  # that gives it its starts
 
     def __init__(
         self,
@@ -80,8 +81,13 @@ class _NPG(SoftmaxPolicy):
         }
         self.every_visit, self.delta = checks.flag("every_visit", every_visit), checks.positive("delta", delta, 1)
         self.schedule, self.problem = checks.choice("schedule", schedule, SCHEDULES), problem
-        if problem.levels is None or problem.horizon is None or problem.levels.by_step:
-            raise ValueError(f"{type(self).__name__} needs a levelled model: make the env from mdp.with_horizon(H)")
+        assert problem.levels is not None and problem.horizon is not None
+        if problem.levels.by_step:
+            raise ValueError(
+                f"{type(self).__name__} needs a model with a horizon, and observations that show its states: use "
+                f'exactrl.{self._wrapper}(gym.make("ExactRL/MDP-v0", mdp=mdp.with_horizon(H), observation="index")). '
+                "For a task that never ends, use LinearActorCritic"
+            )
         self.horizon = problem.horizon
         self.logits, self.returns = np.zeros((problem.n_states, problem.n_actions)), Returns(problem)
         self.baselines = Baselines(problem)
@@ -164,7 +170,7 @@ class RandomStartNPG(_NPG):
             two actions there. By default it does so, unless m is given or comes from the paper, or with `every_visit`.
     """
 
-    _theorem = "Theorem 4.5"
+    _theorem, _wrapper = "Theorem 4.5", "RandomStart"
 
     def __init__(
         self,
@@ -176,12 +182,12 @@ class RandomStartNPG(_NPG):
         delta: float = 0.05,
         baseline: bool | None = None,
     ) -> None:
+        super().__init__(problem, phase_episodes, lr, every_visit, schedule, delta, baseline)
         if problem.random_start == 0:
             raise ValueError(
                 "RandomStartNPG learns from forced starts: wrap the env in exactrl.RandomStart, with a probability "
                 "above 0 and force_action=True, or use an id such as ExactRL/RandomStartLock-v0"
             )
-        super().__init__(problem, phase_episodes, lr, every_visit, schedule, delta, baseline)
 
     def _default_phase(self, sizes: Sizes) -> tuple[int, int, float]:
         S, A, _, _ = sizes
@@ -208,7 +214,7 @@ class ResetNPG(_NPG):
         delta: That theorem's probability of failure.
     """
 
-    _theorem = "Theorem 4.7"
+    _theorem, _wrapper = "Theorem 4.7", "ResetAnywhere"
 
     def __init__(
         self,
@@ -220,12 +226,12 @@ class ResetNPG(_NPG):
         schedule: str = "default",
         delta: float = 0.05,
     ) -> None:
+        super().__init__(problem, phase_episodes, lr, every_visit, schedule, delta, False)
         if not problem.resets:
             raise ValueError(
                 "ResetNPG chooses where episodes start: wrap the env in exactrl.ResetAnywhere, "
                 "or use an id such as ExactRL/ResetLock-v0"
             )
-        super().__init__(problem, phase_episodes, lr, every_visit, schedule, delta, False)
         most = self.given["phase_episodes"] or NEVER
         self.given["reset_episodes"] = optional(checks.integer, "reset_episodes", reset_episodes, 1, most)
         self.resets = 0  # the finished episodes whose start it chose
