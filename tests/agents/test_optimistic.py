@@ -8,7 +8,7 @@ from gymnasium.wrappers import TransformReward
 import exactrl
 from exactrl.agents import LSVIUCB, PSRL, UCBVI, DirectPG, OptimisticQ
 from exactrl.agents.baselines.counts import COUNT
-from tests.support import gap_closed, make, value_of
+from tests.support import Tape, gap_closed, make, value_of
 
 PLANNERS = UCBVI, PSRL, LSVIUCB
 KINDS = *PLANNERS, OptimisticQ
@@ -260,7 +260,9 @@ def test_pool_restores_under_a_wrapper_what_a_bare_env_gives_and_is_refused_wher
         return kind(env, 0, reward_range=(0, 1), compiled=False, **settings).learn(80)
 
     bare, pooled = learnt(lambda env: env), learnt(Tape, pool=True)
-    assert pooled.table.pooled and not learnt(Tape).table.pooled and not learnt(lambda env: env, pool=False).table.pooled
+    assert (
+        pooled.table.pooled and not learnt(Tape).table.pooled and not learnt(lambda env: env, pool=False).table.pooled
+    )
     if kind is not PSRL:  # its prior also allows for an end that the wrapper might bring about
         np.testing.assert_allclose(pooled.q_values, bare.q_values)
     with pytest.raises(ValueError, match="cannot be pooled"):

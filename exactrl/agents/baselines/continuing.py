@@ -3,9 +3,9 @@
 import numpy as np
 
 from exactrl.agents import Problem, Step
-from exactrl.agents.baselines.counts import COUNT, Counts
-from exactrl.agents.baselines.q_table import range_of_rewards, require_in_range
-from exactrl.arrays import Floats
+from exactrl.agents.baselines.counts import COUNT, WORK, Counts
+from exactrl.agents.baselines.reward_range import range_of_rewards, require_in_range
+from exactrl.arrays import Floats, Ints
 
 _ENDS = (
     "this agent maximises the average reward of a task that never ends, and this env's episodes can end: use a "
@@ -45,28 +45,36 @@ class Transitions(Counts):
         self.entries.fill(0.0)
         self.used = 0
 
-    def n_successors(self, rank: int) -> int:
-        """The distinct states that a pair has led to."""
-        count = 0
-        while count < self.n_diagonals[0] and rank < self.lengths[count]:
-            count += 1
-        return count
+    def count_successors(self, sizes: Ints) -> None:
+        """Write, by rank, the number of distinct states that each tried pair has led to."""
+        for diagonal in range(self.n_diagonals[0]):
+            sizes[: self.lengths[diagonal]].fill(diagonal + 1)
 
-    def shortfall(self, rank: int, size: int, values: Floats, best: float, moved: float) -> float:
-        """The sum over a pair's steps of `best` less the next state's value, without the `moved` worst of them.
+    def shortfalls(self, values: Floats, best: float, moved: Floats) -> Floats:
+        """By rank, the sum over a pair's steps of `best` less the next state's value, without its `moved` worst steps.
 
-        It leaves the pair's `size` successors in order of value, so the next call has little to sort.
+        It uses up `moved`.
         """
-        starts, outcomes, entries = self.starts, self.outcomes, self.entries
-        for unsorted in range(1, size):
-            place = unsorted
-            while place > 0 and values[outcomes[starts[place] + rank]] < values[outcomes[starts[place - 1] + rank]]:
-                self._swap_entries(starts[place] + rank, starts[place - 1] + rank)
-                place -= 1
-        total, left = 0.0, moved
-        for diagonal in range(size):
-            count = entries[COUNT, starts[diagonal] + rank]
-            taken = min(count, left)
-            total += (count - taken) * (best - values[outcomes[starts[diagonal] + rank]])
-            left -= taken
-        return total
+        self._sort_successors(values)
+        sums, entries = self.sums, self.entries
+        sums.fill(0.0)
+        for diagonal in range(self.n_diagonals[0]):
+            start = self.starts[diagonal]
+            for rank in range(self.lengths[diagonal]):
+                taken = min(entries[COUNT, start + rank], moved[rank])
+                sums[rank] += (entries[COUNT, start + rank] - taken) * (best - entries[WORK, start + rank])
+                moved[rank] -= taken
+        return sums
+
+    def _sort_successors(self, values: Floats) -> None:
+        """Put each pair's in order of value, with the values in `WORK`. The last sweep has left little to move."""
+        starts, outcomes, worth = self.starts, self.outcomes, self.entries[WORK]
+        for diagonal in range(self.n_diagonals[0]):
+            start = starts[diagonal]
+            for rank in range(self.lengths[diagonal]):
+                value, place = values[outcomes[start + rank]], diagonal
+                while place > 0 and value < worth[starts[place - 1] + rank]:
+                    self._swap_entries(starts[place] + rank, starts[place - 1] + rank)
+                    worth[starts[place] + rank] = worth[starts[place - 1] + rank]
+                    place -= 1
+                worth[starts[place] + rank] = value

@@ -11,7 +11,7 @@ from exactrl import checks
 from exactrl.agents import Problem
 from exactrl.agents.baselines import cholesky
 from exactrl.agents.baselines.continuing import Transitions
-from exactrl.agents.numerics import add_scaled, dot
+from exactrl.agents.numerics import add_scaled, copy_to, dot
 from exactrl.arrays import Floats, frozen
 
 STEP = 0.9  # below 1, so that a periodic chain settles too
@@ -60,9 +60,10 @@ class LinearLSPE:
 
     def __init__(self, problem: Problem) -> None:
         phi, (S, A) = problem.pair_features, problem.available.shape
-        checks.size("the sums of the regression", (2 * S + 2 * phi.block_dim) * phi.dim + S * A * phi.block_dim)
+        checks.size("the sums of the regression", (2 * S + 2 * phi.block_dim) * phi.dim + 2 * S * A * phi.block_dim)
         table = phi.table()
         self.features = frozen(np.ascontiguousarray(table / (np.linalg.norm(table, axis=2).max() or 1.0)))
+        self.columns = frozen(np.ascontiguousarray(self.features.transpose(1, 2, 0)))  # for loops over the states
         self.blocks = frozen(np.arange(A) * (not phi.given))  # of each action
         shape = phi.n_blocks, phi.block_dim
         self.weights, self.errors, self.feature_sums, self.reward_sums = np.zeros((4, *shape))
@@ -112,18 +113,26 @@ class LinearLSPE:
                 cholesky.solve(root, self.errors[block])
             for index in range(len(w)):
                 w[index] = min(max(w[index] + STEP * errors[index], -LARGEST_VALUE), LARGEST_VALUE)
-        for state, action in np.ndindex(q.shape):
-            q[state, action] = dot(self.features[state, action], self.weights[self.blocks[action]])
+        for action, block in enumerate(self.blocks):
+            values.fill(0.0)
+            for index, weight in enumerate(self.weights[block]):
+                add_scaled(values, self.columns[action, index], weight)
+            copy_to(q[:, action], values)
 
     def _prepare(self, policy: Floats) -> None:
         """Bring the Gram matrices, their factors and `ahead` up to date."""
-        dim = self.features.shape[2]
-        self.ahead.fill(0.0)
-        for state, action in np.ndindex(policy.shape):
-            phi, block, n = self.features[state, action], int(self.blocks[action]), float(self.visits[state, action])
+        dim, shares, ahead, columns = self.features.shape[2], self.values, self.ahead, self.columns
+        ahead.fill(0.0)
+        for action in range(len(columns)):
+            copy_to(shares, policy[:, action])
             for index in range(dim):
-                self.ahead[block * dim + index, state] += policy[state, action] * phi[index]
+                row = self.blocks[action] * dim + index
+                for state in range(len(shares)):
+                    ahead[row, state] += shares[state] * columns[action, index, state]
+        for state, action in np.ndindex(policy.shape):
+            n = float(self.visits[state, action])
             if n:
+                phi, block = self.features[state, action], int(self.blocks[action])
                 add_scaled(self.feature_sums[block], phi, n)
                 for index in range(dim):
                     add_scaled(self.grams[block, index], phi, n * phi[index])

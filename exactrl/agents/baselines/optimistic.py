@@ -6,7 +6,7 @@ from typing import Any
 from exactrl import checks
 from exactrl.agents import Problem
 from exactrl.agents.baselines.q_table import QTable
-from exactrl.agents.papers.schedules import SCHEDULES
+from exactrl.agents.hyperparameters import follows_paper
 from exactrl.arrays import Floats
 
 _DEFAULT_LOG_SHARE = 0.2
@@ -67,8 +67,3 @@ def pools_levels(problem: Problem, pool: bool | None, *, by_default: bool = True
     if checks.flag("pool", pool) and is_known and not problem.levels.homogeneous:
         raise ValueError("each level of this model has its own transitions, so they cannot be pooled: leave out pool")
     return pool
-
-
-def follows_paper(schedule: str) -> bool:
-    """Check the argument `schedule`."""
-    return checks.choice("schedule", schedule, SCHEDULES) == "paper"

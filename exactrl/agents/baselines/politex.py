@@ -11,9 +11,10 @@ from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines.continuing import UnitRewards
 from exactrl.agents.baselines.lspe import LinearLSPE, OneHotLSPE
-from exactrl.agents.baselines.optimistic import follows_paper
 from exactrl.agents.baselines.regression import other_features
-from exactrl.agents.numerics import add_scaled, keep_available, softmax
+from exactrl.agents.hyperparameters import filled, follows_paper, optional
+from exactrl.agents.numerics import add_scaled, copy_to
+from exactrl.agents.softmax_policy import SoftmaxPolicy
 from exactrl.arrays import Floats
 
 
@@ -27,7 +28,7 @@ class Hyperparameters(NamedTuple):
 
 
 @algorithm(phased=True, check_bounds=False, by_features=True)
-class Politex:
+class Politex(SoftmaxPolicy):
     """Each phase plays the softmax of the sum of all earlier policies' action values, which are linear in the features.
 
     It maximises the average reward, on our envs that never end and on any such env with `Discrete` observations, which
@@ -52,14 +53,15 @@ class Politex:
         reward_range: tuple[float, float] | None = None,
         schedule: str = "default",
     ) -> None:
+        super().__init__(problem)
         self._given: dict[str, Any] = {
-            "phase_length": None if phase_length is None else checks.integer("phase_length", phase_length),
-            "lr": None if lr is None else checks.positive("lr", lr, 1e12),
-            "iterations": None if iterations is None else checks.integer("iterations", iterations, 1, 10_000),
-            "replay": None if replay is None else checks.flag("replay", replay),
+            "phase_length": optional(checks.integer, "phase_length", phase_length),
+            "lr": optional(checks.positive, "lr", lr, 1e12),
+            "iterations": optional(checks.integer, "iterations", iterations, 1, 10_000),
+            "replay": optional(checks.flag, "replay", replay),
         }
         self._paper, self._most_actions = follows_paper(schedule), problem.most_actions
-        self.rewards, self.available, self.steps = UnitRewards(problem, reward_range), problem.available, 0
+        self.rewards, self.steps = UnitRewards(problem, reward_range), 0
         self.critic = LinearLSPE(problem) if problem.features.parts()[0].size else OneHotLSPE(problem)
         self.logits, self.probabilities, self.taken, self.q = np.zeros((4, problem.n_states, problem.n_actions))
         self.hyperparameters: Any = None
@@ -71,14 +73,10 @@ class Politex:
             chosen = Hyperparameters(tau, eta, iterations=50, replay=False)
         else:
             chosen = Hyperparameters(tau, lr=1.0, iterations=3, replay=True)
-        self.hyperparameters = chosen._replace(**{name: it for name, it in self._given.items() if it is not None})
+        self.hyperparameters = filled(chosen, self._given)
 
-    def policy_logits(self, state: int, out: Floats) -> None:
-        keep_available(self.logits[state], self.available[state], -math.inf, out)
-
-    def policy(self, state: int, out: Floats) -> None:
-        self.policy_logits(state, out)
-        softmax(out, out)
+    def _write_logits(self, state: int, out: Floats) -> None:
+        copy_to(out, self.logits[state])
 
     def observe(self, step: Step) -> bool:
         self.critic.add(step.state, step.action, self.rewards.of(step), step.next_state)

@@ -7,9 +7,10 @@ import numpy as np
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines.counts import Counts
-from exactrl.agents.baselines.optimistic import Optimistic, follows_paper, pools_levels
+from exactrl.agents.baselines.optimistic import Optimistic, pools_levels
 from exactrl.agents.baselines.posterior import Dirichlet, NormalGamma
 from exactrl.agents.baselines.q_table import QTable
+from exactrl.agents.hyperparameters import filled, follows_paper, optional
 from exactrl.agents.numerics import copy_to
 
 
@@ -52,8 +53,8 @@ class PSRL(Optimistic):
         pool: bool | None = None,
     ) -> None:
         given = {"transition_prior": transition_prior, "reward_prior": reward_prior, "reward_std": reward_std}
-        prior = {name: checks.number(name, value, 1e-6, 100) for name, value in given.items() if value is not None}
-        self._prior = (_PAPER if follows_paper(schedule) else _DEFAULT)._replace(**prior)
+        prior = {name: optional(checks.number, name, value, 1e-6, 100) for name, value in given.items()}
+        self._prior = filled(_PAPER if follows_paper(schedule) else _DEFAULT, prior)
         self.table = QTable(problem, reward_range, pooled=pools_levels(problem, pool))
         self.counts = Counts(self.table)
         self.rewards = NormalGamma(len(self.counts.pairs), self._prior.reward_prior, self._prior.reward_std)

@@ -24,6 +24,7 @@ class Regression:
     def __init__(self, problem: Problem, table: QTable, ridge: float) -> None:
         self.n_blocks = blocks = 1 if problem.pair_features.given else problem.n_actions
         self.features = frozen(_features(problem, table))  # of each model's rows
+        self.columns = frozen(np.ascontiguousarray(self.features.T))
         self.first_rows = frozen(table.starts * (problem.n_actions // blocks))
         self.first_outcomes = frozen(np.cumsum([0, *map(table.n_outcomes, range(table.n_models))]))
         self.dim, outcomes = self.features.shape[1], int(self.first_outcomes[-1])
@@ -33,7 +34,7 @@ class Regression:
         self.reward_sums = np.zeros((table.n_models, blocks, self.dim))  # of phi times the reward
         self.outcome_sums = np.zeros((outcomes, blocks, self.dim))  # of phi
         self.moments = np.zeros((outcomes, blocks, 3))  # the sums of the reward to the powers 0, 1 and 2
-        self.work = np.zeros((2, self.dim))
+        self.work, self.products = np.zeros((2, self.dim)), np.zeros(np.diff(self.first_rows).max())
 
     def add(self, table: QTable, model: int, pair: int, reward: float, outcome: int) -> None:
         """Take in a step. The inverse follows by the formula of Sherman and Morrison."""
@@ -50,31 +51,46 @@ class Regression:
         shrink = 1 / (1 + dot(direction, phi))
         for index in range(len(phi)):
             add_scaled(inverse[index], direction, -shrink * direction[index])
-        for row in range(self.first_rows[model], self.first_rows[model + 1]):
-            overlap = dot(self.features[row], direction)
-            self.leverages[row, block] -= shrink * (overlap * overlap)
+        self.lower_leverages(model, block, direction, shrink)
+
+    def lower_leverages(self, model: int, block: int, direction: Floats, shrink: float) -> None:
+        """Follow the step `-shrink * direction direction^T` of an inverse."""
+        for place, overlap in enumerate(self.dot_rows(model, direction)):
+            self.leverages[self.first_rows[model] + place, block] -= shrink * (overlap * overlap)
+
+    def dot_rows(self, model: int, weights: Floats) -> Floats:
+        """The inner product of each of a model's rows with `weights`. Going by columns lets the sums be vectorised."""
+        first, count = np.uint32(self.first_rows[model]), np.uint32(self.first_rows[model + 1] - self.first_rows[model])
+        products, columns = self.products[:count], self.columns
+        products.fill(0.0)
+        for index, weight in enumerate(weights):
+            for place in range(count):
+                products[place] += columns[index, first + place] * weight
+        return products
 
     def fit(self, table: QTable, level: int, anchor: float, fits: Floats) -> None:
         """Regress on `table.ahead`."""
         model, sums, weights = table.model_of(level), self.work[0], self.work[1]
+        moments, outcome_sums = self.moments, self.outcome_sums
         for block in range(self.n_blocks):
             n = squares = 0.0
             sums.fill(0.0)
             add_scaled(sums, self.reward_sums[model, block], 1.0)
             for outcome in range(table.n_outcomes(level)):
                 slot, value = self.first_outcomes[model] + outcome, table.ahead[outcome] - anchor
-                add_scaled(sums, self.outcome_sums[slot, block], value)
-                moments = self.moments[slot, block]
-                n, squares = (
-                    n + moments[0],
-                    squares + moments[0] * (value * value) + 2 * moments[1] * value + moments[2],
-                )
+                count = moments[slot, block, 0]
+                if count:
+                    for index in range(len(sums)):  # a view of so short a row would cost more than its sum
+                        sums[index] += value * outcome_sums[slot, block, index]
+                    n += count
+                    squares = squares + count * (value * value) + 2 * moments[slot, block, 1] * value
+                    squares += moments[slot, block, 2]
             for index in range(len(weights)):
                 weights[index] = dot(self.inverses[model, block, index], sums)
             loss = max(squares - dot(weights, sums), 0.0) / max(n, 1.0)
-            for place, row in enumerate(range(self.first_rows[model], self.first_rows[model + 1])):
-                pair, leverage = place * self.n_blocks + block, max(self.leverages[row, block], 0.0)
-                fits[0, pair], fits[1, pair], fits[2, pair] = dot(self.features[row], weights), leverage, loss
+            for place, fitted in enumerate(self.dot_rows(model, weights)):
+                pair, leverage = place * self.n_blocks + block, self.leverages[self.first_rows[model] + place, block]
+                fits[0, pair], fits[1, pair], fits[2, pair] = fitted, max(leverage, 0.0), loss
 
 
 class OneHotRegression:

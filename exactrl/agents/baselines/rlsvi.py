@@ -8,10 +8,10 @@ import numpy as np
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines import cholesky
-from exactrl.agents.baselines.optimistic import Optimistic, follows_paper, pools_levels
+from exactrl.agents.baselines.optimistic import Optimistic, pools_levels
 from exactrl.agents.baselines.q_table import QTable
 from exactrl.agents.baselines.regression import OneHotRegression, Regression, other_features
-from exactrl.agents.numerics import dot
+from exactrl.agents.hyperparameters import follows_paper
 from exactrl.arrays import Floats
 
 _LARGEST_VALUE = 1e100  # features that fit badly can drive values on until they overflow
@@ -127,8 +127,11 @@ class _Posterior(Regression):
                 normal = rng.standard_normal()
                 for row in range(column, self.dim):
                     weights[row] += root[row, column] * normal
-            for place, row in enumerate(range(self.first_rows[model], self.first_rows[model + 1])):
-                noise[place * self.n_blocks + block] = dot(self.features[row], weights)
+            for place, product in enumerate(self.dot_rows(model, weights)):
+                noise[place * self.n_blocks + block] = product
+
+    def lower_leverages(self, model: int, block: int, direction: Floats, shrink: float) -> None:
+        """A draw needs none."""
 
 
 class _OneHotPosterior(OneHotRegression):

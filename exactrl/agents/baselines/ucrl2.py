@@ -8,7 +8,8 @@ import numpy as np
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
 from exactrl.agents.baselines.continuing import Transitions, UnitRewards
-from exactrl.agents.baselines.optimistic import default_bonus, default_log_term, follows_paper
+from exactrl.agents.baselines.optimistic import default_bonus, default_log_term
+from exactrl.agents.hyperparameters import follows_paper
 from exactrl.agents.numerics import largest, largest_available
 from exactrl.arrays import Floats
 
@@ -45,7 +46,7 @@ class UCRL2:
         self.available, self.t = problem.available, 1
         self.earlier, self.recent = np.zeros((2, S, A))  # N_k and v_k
         self.u, self.q, self.lots = np.zeros(S), np.ones((S, A)), rng.random((S, A))
-        self.best_rewards, self.radii, self.sizes = np.zeros(S * A), np.zeros(S * A), np.zeros(S * A, np.int64)
+        (self.best_rewards, self.radii, self.moved), self.sizes = np.zeros((3, S * A)), np.zeros(S * A, np.int64)
 
     def policy(self, state: int, out: Floats) -> None:
         out[self.action(state)] = 1.0
@@ -75,8 +76,8 @@ class UCRL2:
         for rank, pair in enumerate(pairs):
             earlier[pair], recent[pair], means[rank] = visits[rank], 0.0, means[rank] / visits[rank]
         scatters, logs = counts.target_scatters(0, means), self.rule.log_terms(self.t)
+        counts.count_successors(self.sizes)
         for rank, n in enumerate(visits):
-            self.sizes[rank] = counts.n_successors(rank)
             of_reward, of_transitions = self.rule.radii(logs, n, means[rank], scatters[rank] / n, self.sizes[rank])
             self.best_rewards[rank] = min(1.0, means[rank] + self.bonus_scale * of_reward)
             self.radii[rank] = self.bonus_scale * of_transitions
@@ -90,8 +91,10 @@ class UCRL2:
         (pairs, visits), u, q, best = self.counts.tried(0), self.u, self.q.ravel(), largest(self.u)
         q.fill(1 + best)  # of a pair that was never tried
         for rank, n in enumerate(visits):
-            shortfall = self.counts.shortfall(rank, self.sizes[rank], u, best, n * self.radii[rank] / 2)  # Figure 2
-            q[pairs[rank]] = self.best_rewards[rank] + (best - shortfall / n)
+            self.moved[rank] = n * self.radii[rank] / 2  # the steps that Figure 2 moves to the best state
+        shortfalls = self.counts.shortfalls(u, best, self.moved)
+        for rank, n in enumerate(visits):
+            q[pairs[rank]] = self.best_rewards[rank] + (best - shortfalls[rank] / n)
         least, most = math.inf, -math.inf
         for state in range(len(u)):
             change = largest_available(self.q[state], self.available[state]) - u[state]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from exactrl import checks
 from exactrl.agents import PairFeatures, Problem, Step
+from exactrl.agents.hyperparameters import filled, follows_paper, optional
 from exactrl.agents.numerics import within
-from exactrl.agents.papers.schedules import SCHEDULES, filled, optional
 from exactrl.arrays import Floats
 
 _DIVERGED = 1e9  # times the largest reward: far beyond any value that a sound critic estimates
@@ -48,7 +48,7 @@ class Schedule:
         self.gamma = problem.gamma if gamma is None else checks.number("gamma", gamma, 0, 1)
         self.warm_start, self.problem = checks.flag("warm_start", warm_start), problem
         self.baseline = optional(checks.flag, "baseline", baseline)
-        self.is_default = checks.choice("schedule", name, SCHEDULES) == "default"
+        self.is_default = not follows_paper(name)
 
     def hyperparameters(self, budget: int) -> Hyperparameters:
         ours = [self.is_default and given is None for given in (self.critic_steps, self.critic_lr, self.actor_lr)]

@@ -7,9 +7,10 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
+from exactrl.agents.hyperparameters import filled, follows_paper, optional
 from exactrl.agents.numerics import LARGEST_WEIGHT, copy_to, keep_available, largest, rows_of, set_rows, within
 from exactrl.agents.papers.returns import Baselines, Returns
-from exactrl.agents.papers.schedules import SCHEDULES, Sizes, as_printed, filled, optional
+from exactrl.agents.papers.schedules import Sizes, as_printed
 from exactrl.arrays import Bools, Floats, frozen
 
 
@@ -124,7 +125,7 @@ class DirectPG:
             "min_probability": optional(checks.number, "min_probability", min_probability, 0),
             "baseline": optional(checks.flag, "baseline", baseline),
         }
-        self.schedule, self.delta = checks.choice("schedule", schedule, SCHEDULES), checks.positive("delta", delta, 1)
+        self._paper, self.delta = follows_paper(schedule), checks.positive("delta", delta, 1)
         self.problem, n_actions = problem, problem.most_actions
         if (min_probability or 0) > 1 / n_actions:
             raise ValueError(f"min_probability must be at most 1/{n_actions}, as there are {n_actions} actions")
@@ -167,7 +168,7 @@ class DirectPG:
 
     def set_budget(self, budget: int) -> None:
         sizes = Sizes.of(self.problem, budget)
-        if self.schedule == "paper":
+        if self._paper:
             self.hyperparameters = as_printed("Theorem 3.4", sizes, self._paper_schedule, _flaw)
         else:
             self.hyperparameters = self._default_schedule(sizes)

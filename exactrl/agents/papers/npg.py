@@ -11,9 +11,10 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.agents import Problem, Step, algorithm
+from exactrl.agents.hyperparameters import filled, follows_paper, optional
 from exactrl.agents.numerics import LARGEST_WEIGHT, copy_to, rows_of, set_rows, softmax, within
 from exactrl.agents.papers.returns import Baselines, Returns
-from exactrl.agents.papers.schedules import NEVER, SCHEDULES, Sizes, as_printed, filled, optional
+from exactrl.agents.papers.schedules import NEVER, Sizes, as_printed
 from exactrl.agents.softmax_policy import SoftmaxPolicy
 from exactrl.arrays import Floats, Ints, frozen
 
@@ -80,7 +81,7 @@ class _NPG(SoftmaxPolicy):
             "baseline": optional(checks.flag, "baseline", baseline),
         }
         self.every_visit, self.delta = checks.flag("every_visit", every_visit), checks.positive("delta", delta, 1)
-        self.schedule, self.problem = checks.choice("schedule", schedule, SCHEDULES), problem
+        self._paper, self.problem = follows_paper(schedule), problem
         assert problem.levels is not None and problem.horizon is not None
         if problem.levels.by_step:
             raise ValueError(
@@ -124,7 +125,7 @@ class _NPG(SoftmaxPolicy):
 
     def set_budget(self, budget: int) -> None:
         sizes = Sizes.of(self.problem, budget)
-        if self.schedule == "paper":
+        if self._paper:
             self.hyperparameters = as_printed(self._theorem, sizes, self._paper_schedule, _flaw)
         else:
             self.hyperparameters = self._default_schedule(sizes)

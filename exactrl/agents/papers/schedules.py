@@ -2,25 +2,14 @@
 
 import bisect
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from exactrl.agents import Problem
 
-SCHEDULES = ("default", "paper")
 NEVER = 2**62  # the length of a phase that no run finishes
 
 _Value = TypeVar("_Value")
-
-
-def optional(check: Callable[..., _Value], name: str, value: Any, *bounds: float) -> _Value | None:
-    """The checked value of an argument, or None if it is left to the schedule."""
-    return None if value is None else check(name, value, *bounds)
-
-
-def filled(defaults: Any, given: Mapping[str, Any]) -> Any:
-    """A named tuple of `defaults`, with those of its fields that were `given` in their place."""
-    return defaults._replace(**{name: given[name] for name in defaults._fields if given.get(name) is not None})
 
 
 def phase_length(first: int, growth: float, phase: int) -> int:
