@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import exactrl
-from exactrl.agents import agent
+from exactrl.agents import saving
 from exactrl.cli import main
 from exactrl.experiments.run import store
 from exactrl.experiments.run.plan import make_plan
@@ -84,7 +84,7 @@ def test_each_version_of_each_format_has_a_fixture():
             if "header" in archive:
                 header = json.loads(archive["header"].item())
                 stored.add((header["format"].removeprefix("exactrl "), header["version"]))
-    written_by = {"model": files, "agent": agent, "run": store, "study": store}
+    written_by = {"model": files, "agent": saving, "run": store, "study": store}
     needed = {(kind, version + 1) for kind, module in written_by.items() for version in range(module.FORMAT_VERSION)}
     assert not needed - stored
 

@@ -41,6 +41,7 @@ AGENTS: dict[str, type[Agent]] = {
     "compiled-ppo": CompiledPPO,
     "compiled-a2c": CompiledA2C,
 }
+"""The built-in agents, by the names that studies use."""
 
 __all__ = [
     "AGENTS",

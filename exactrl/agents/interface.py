@@ -41,19 +41,25 @@ def algorithm(
 def algorithm(definition: type | None = None, /, **traits: bool) -> Any:
     """Turn a plain class into an `Agent`, which runs it at compiled speed and can predict, save and be compared.
 
-    The class has `__init__(self, problem, ...)`, which is ordinary Python and may also name `rng` and `seed`;
-    `policy(self, state, out)`, which writes action probabilities into an array of zeros; and `observe(self, step)`,
-    which learns from a `Step`, and returns True to ask for the optional `update(self, rng)`. Those three, and whatever
-    they call, are compiled. An optional `critic_value(self, state)` gives the values that `critic_error` scores.
-    If `__init__` names `n_envs`, that many copies of the env take turns, and `step.copy` says whose step it is.
+    The class needs `__init__(self, problem, ...)`, `policy(self, state, out)` and `observe(self, step)`. The page
+    "Writing your own algorithm" describes these and the optional methods. Options are keywords, as in
+    `@exactrl.algorithm(episodic=True)`.
 
     Args:
-        tabular: False says that it knows a state only through `problem.features`, and so takes any `Box` observations.
-        episodic: True gives it `problem.levels` on any env. Where the env has none, a state includes the step.
-        phased: True promises that only `update` changes the policy, which is then asked once a state and phase.
-        next_action: True draws the next action before `observe`, and gives it as `step.next_action`.
-        check_bounds: False is faster, but an index that is out of range then corrupts memory.
-        by_features: True promises that states which look alike get one policy, so a tabular one need not refuse them.
+        tabular: True by default. False says that the algorithm knows a state only through `problem.features` or
+            `problem.pair_features`, so that it also runs on any `Box` observations.
+        episodic: True gives the algorithm `problem.levels` on every env. On an env without levels, a state is then a
+            pair of the time step and the observation, and the horizon is the agent's `horizon=` or the env's time
+            limit.
+        phased: True promises that only `update` changes the policy. `policy` is then called once for each state and
+            phase, which is faster.
+        next_action: True draws the next action before `observe`, and passes it as `step.next_action`, as SARSA needs.
+        check_bounds: True by default. False is faster, but an index that is out of range then corrupts memory.
+        by_features: True promises that states with the same features get the same policy. A tabular algorithm then also
+            runs on envs that have such states.
+
+    Raises:
+        TypeError: A method is missing or has the wrong arguments, or `observe` can never ask for the `update`.
     """
     for name, value in traits.items():
         if name not in Traits._fields:
@@ -67,6 +73,8 @@ def algorithm(definition: type | None = None, /, **traits: bool) -> Any:
 def _agent_class(definition: Any, given: dict[str, bool]) -> type[Agent]:
     if not isinstance(definition, type):
         raise TypeError(f"@algorithm goes on a class, got {definition!r}")
+    if "definition" in vars(definition) and issubclass(definition, Agent):
+        raise TypeError(f"{definition.__name__} is an agent already: to change its options, decorate a subclass")
     parent = next((base for base in definition.__bases__ if issubclass(base, Agent)), Agent)
     # A variant of an algorithm keeps its traits. The new code has yet to earn the trust of unchecked indices.
     traits = parent.traits._replace(check_bounds=True)._replace(**given)

@@ -1,28 +1,42 @@
-"""Between an algorithm's attributes and an agent's file. The names of the attributes are part of the format."""
+"""An agent's file, and whether what it holds fits a class and an env."""
 
-import dataclasses
-import enum
-import functools
 import json
-import sys
 import zlib
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from exactrl import storage
 from exactrl.agents.arguments import Traits
-from exactrl.rollouts import Features, Levels, PairFeatures, Problem
+from exactrl.agents.attributes import stored
+from exactrl.agents.migration import from_version_1
+from exactrl.rollouts import Problem
+from exactrl.rollouts.numbering import ByState, numbering_from
+from exactrl.rollouts.problem import problem_from
 from exactrl.storage import PathLike
 
-_Class = TypeVar("_Class", bound=type)
-
-_FROM_THE_ENV = (Problem, Levels, Features, PairFeatures)
-_CONTAINERS = {"$list": list, "$tuple": tuple, "$dict": dict}
+FORMAT_VERSION = 2
 
 
-def checksum(content: dict[str, Any]) -> int:
+def write(path: PathLike, content: dict[str, Any]) -> None:
+    """Write a file, with its checksum."""
+    storage.save(path, "agent", FORMAT_VERSION, content | {"checksum": _checksum(content)})
+
+
+def read(cls: type, path: PathLike) -> tuple[Any, dict[str, Any], Problem, ByState]:
+    """The class that opens a file, its content in the current format, and the problem that the agent learnt on."""
+    with storage.load(path, "agent", FORMAT_VERSION) as content:
+        if content.pop("checksum") != _checksum(content):
+            raise ValueError(f"{path} was changed after it was saved, or it is damaged")
+        kind = _subclass_named(cls, content["class"], path)
+        if "learner" in content:
+            content = from_version_1(content, [parent.__name__ for parent in kind.__mro__])
+        numbering = numbering_from(content["numbering"])
+        return kind, content, problem_from(content["problem"], numbering, tabular=kind.traits.tabular), numbering
+
+
+def _checksum(content: dict[str, Any]) -> int:
     """Of all that a file holds. Compiled code takes many of its numbers as indices, so none may have been changed."""
 
     def summary(value: Any) -> Any:
@@ -34,84 +48,7 @@ def checksum(content: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(content, default=summary).encode())
 
 
-def stored_settings(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """An algorithm's arguments. A default that cannot be stored is left out, since the class has it."""
-    content = {}
-    for name, value in settings.items():
-        try:
-            content[name] = stored(value, name, whole=True)
-        except TypeError:
-            if value is not defaults.get(name):
-                raise
-    return content
-
-
-def stored(value: Any, name: str, within: tuple[Any, ...] = (), *, whole: bool = False) -> Any:
-    """`value` as arrays and JSON values. An object becomes a dict of the attributes that learning may change.
-
-    What is `whole` can be restored with no help from `__init__`.
-    """
-    if value is None or isinstance(value, bool | int | float | str | np.bool_ | np.integer | np.floating):
-        return value
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value
-    if isinstance(value, np.random.Generator):
-        return {"$generator": value.bit_generator.state}
-    if type(value) in _CONTAINERS.values():
-        items = value.items() if isinstance(value, dict) else value
-        return {f"${type(value).__name__}": [stored(item, name, within, whole=whole) for item in items]}
-    record = f"{type(value).__module__}:{type(value).__qualname__}"
-    is_record = _record_class(record) is not None
-    if (attributes := _attributes(value)) is None or (whole and not is_record):
-        raise TypeError(
-            f"cannot save {name}, which is a {type(value).__name__}: use numbers, arrays, lists, dicts and dataclasses"
-        )
-    within = (*within, value)
-    kept = {
-        key: stored(it, f"{name}.{key}", within, whole=whole)
-        for key, it in attributes.items()
-        if (whole or _is_learnt(it)) and not any(it is outer for outer in within)
-    }
-    return kept | ({"$class": record} if is_record else {})
-
-
-def restored(content: Any, fresh: Any = None) -> Any:
-    """The inverse of `stored`. It fills `fresh` in place where it can, so that views of its arrays stay views."""
-    if isinstance(content, np.ndarray):
-        if isinstance(fresh, np.ndarray) and not fresh.flags.writeable:  # it was saved by a copy, which is writable
-            return fresh
-        if not (isinstance(fresh, np.ndarray) and (fresh.shape, fresh.dtype) == (content.shape, content.dtype)):
-            # A file does not say that its records had attributes.
-            same_fields = isinstance(fresh, np.ndarray) and fresh.dtype.names and fresh.dtype == content.dtype
-            return content.view(fresh.dtype) if same_fields else content
-        np.copyto(fresh, content)
-        return fresh
-    if not isinstance(content, dict):
-        return content
-    if "$generator" in content:
-        generator = fresh or np.random.Generator(getattr(np.random, content["$generator"]["bit_generator"])())
-        generator.bit_generator.state = content["$generator"]
-        return generator
-    for key, kind in _CONTAINERS.items():
-        if key in content:
-            olds: list[Any] = (
-                list(fresh.items() if isinstance(fresh, dict) else fresh) if isinstance(fresh, kind) else []
-            )
-            return kind(restored(item, olds[at] if at < len(olds) else None) for at, item in enumerate(content[key]))
-    if fresh is None:
-        fresh = _blank(content.get("$class", ""))
-    values = {name: restored(item, getattr(fresh, name, None)) for name, item in content.items() if name != "$class"}
-    for name, item in content.items():  # arrays that began as one may have parted since
-        if isinstance(item, np.ndarray) and values[name].flags.writeable and values[name].tobytes() != item.tobytes():
-            values[name] = item
-    if isinstance(fresh, tuple):
-        return fresh._replace(**values)  # type: ignore[attr-defined]
-    for name, value in values.items():
-        object.__setattr__(fresh, name, value)
-    return fresh
-
-
-def subclass_named(cls: _Class, name: str, path: PathLike) -> _Class:
+def _subclass_named(cls: type, name: str, path: PathLike) -> Any:
     """The class that opens a file of the agent `name`: `cls`, or the one that was saved if `cls` is `Agent`."""
     if name in (parent.__name__ for parent in cls.__mro__):
         return cls
@@ -126,6 +63,12 @@ def subclass_named(cls: _Class, name: str, path: PathLike) -> _Class:
 def learnt_by(algorithm: Any, problem: Problem) -> Any:
     """What is stored of an algorithm. The available actions are stored with the problem."""
     return stored(algorithm, "self", (problem.available,))
+
+
+def array_not_in(content: dict[str, Any], fresh: Any, problem: Problem) -> str:
+    """An array of a new algorithm that a file lacks, and that would therefore stay untrained. Empty if none."""
+    arrays = (name for name, it in learnt_by(fresh, problem).items() if isinstance(it, np.ndarray))
+    return next((name for name in arrays if name not in content["algorithm"]), "")
 
 
 def misfit(saved: Any, learnt_on: Problem, fresh: Any, problem: Problem, traits: Traits) -> str:
@@ -173,41 +116,3 @@ def _shapes(content: Any, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
     elif isinstance(content, dict | list):
         for key, item in content.items() if isinstance(content, dict) else enumerate(content):
             yield from _shapes(item, f"{name}.{key}")
-
-
-def _record_class(record: str) -> Any:
-    """The dataclass or named tuple of this name. A file can name no other class, and can have nothing imported."""
-    module, _, name = record.partition(":")
-    kind: Any = functools.reduce(
-        lambda owner, part: getattr(owner, "__dict__", {}).get(part), name.split("."), sys.modules.get(module)
-    )
-    if not isinstance(kind, type):
-        return None
-    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_fields")
-    return kind if is_named_tuple or dataclasses.is_dataclass(kind) or kind is SimpleNamespace else None
-
-
-def _blank(record: str) -> Any:
-    if (kind := _record_class(record)) is None:
-        if record:
-            raise ValueError(f"the file holds a {record.replace(':', '.')}: define or import that before you load")
-        raise ValueError(
-            "the file holds an object that __init__ does not make, and that is no dataclass or named tuple"
-        )
-    return kind._make([None] * len(kind._fields)) if issubclass(kind, tuple) else kind.__new__(kind)
-
-
-def _attributes(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, tuple):
-        return value._asdict() if hasattr(value, "_asdict") else None
-    if callable(value) or isinstance(value, dict | list | enum.Enum):
-        return None
-    slots = {name: getattr(value, name) for name in getattr(value, "__slots__", ()) if hasattr(value, name)}
-    return slots | vars(value) if hasattr(value, "__dict__") else slots or None
-
-
-def _is_learnt(value: Any) -> bool:
-    """Functions, read-only arrays and the problem come from `__init__` again."""
-    if isinstance(value, np.ndarray):
-        return value.flags.writeable
-    return not (callable(value) or isinstance(value, _FROM_THE_ENV))

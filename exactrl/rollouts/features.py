@@ -1,4 +1,7 @@
-"""The vector that each state looks like, and that of each state and action."""
+"""The vector that each state looks like, and that of each state and action.
+
+Sums run in the order of the coordinates, so that a vector gives the same bits however it is held.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,10 +16,9 @@ from exactrl.envs.observations import Observer
 
 
 class Features:
-    """The observation of each state as a vector, in which a `Discrete` one is one-hot.
+    """The observation of each state as a vector. A `Discrete` observation is one-hot, and is cheap at any length.
 
-    A one-hot part costs the same at any length. Sums run in the order of the coordinates, so that a vector gives the
-    same bits however it is held.
+    In a standard linear MDP, the vector holds the rows of all actions end to end, followed by any code of the level.
 
     Attributes:
         dim: The length of a vector.
@@ -68,7 +70,10 @@ class Features:
         return count
 
     def parts(self) -> tuple[NDArray[np.float32], Ints]:
-        """For `__init__`: each observation's leading coordinates, and the places of the ones among the rest."""
+        """For `__init__`: each observation's dense leading coordinates, and the indices of the ones among the rest.
+
+        Like `table`, it is only for a tabular algorithm.
+        """
         if not self._tabular:
             raise ValueError("with tabular=False there is no table of features: use dot, add_to and nonzeros")
         return frozen(self._dense.view()), frozen(self._hot.view())
@@ -87,13 +92,17 @@ class Features:
 
 
 class PairFeatures:
-    """phi(s, a), for algorithms whose action values are `phi(s, a) . w` with one flat array of weights.
+    """The features `phi(s, a)`, for algorithms whose action values are `phi(s, a) . w` with one flat array of weights.
 
-    A vector is 0 outside one of `n_blocks` blocks. If the env gives features of the state and the action, those fill
-    the block of the level, and without a horizon there is one block. Else the state's features fill that of the action.
+    A vector is 0 outside one block. If the env shows a row of features for each action, that row fills the block of the
+    state's level, and without a horizon there is only one block. Otherwise the state's features fill the action's
+    block.
 
     Attributes:
-        given: Whether the env gives features of the state and the action.
+        given: Whether the env shows a row for each action. Only our own envs do, also through wrappers that keep the
+            shape. Any other env's matrix counts as the features of the state.
+        n_blocks: The number of blocks.
+        block_dim: The length of a block.
         dim: The length of a vector, `n_blocks * block_dim`.
     """
 
@@ -127,7 +136,7 @@ class PairFeatures:
         return self.dot_block(state, action, weights[self.block(state, action) * self.block_dim :])
 
     def dot_block(self, state: int, action: int, weights: Floats) -> float:
-        """The same, given only the weights of the pair's block."""
+        """As `dot`, given only the weights of the pair's block. This is faster."""
         if not self.given:
             return self._features.dot(state, weights)
         total = 0.0
@@ -154,7 +163,7 @@ class PairFeatures:
         self.add_to_block(state, action, weights[self.block(state, action) * self.block_dim :], scale)
 
     def add_to_block(self, state: int, action: int, weights: Floats, scale: float) -> None:
-        """The same, given only the weights of the pair's block."""
+        """As `add_to`, given only the weights of the pair's block. This is faster."""
         if not self.given:
             self._features.add_to(state, weights, scale)
             return
@@ -175,7 +184,7 @@ class PairFeatures:
         return count
 
     def table(self) -> Floats:
-        """For `__init__`: a read-only array with what fills the block of each observation and action."""
+        """For `__init__`: each pair's block, in a read-only array of shape `(observations, n_actions, block_dim)`."""
         if not self.given:
             table = self._features.table()
             return np.broadcast_to(table[:, None], (len(table), self.n_blocks, self.block_dim))

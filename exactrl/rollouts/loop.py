@@ -17,20 +17,22 @@ _ROUNDING = 1e-6  # of a sum of probabilities
 
 
 class Step(NamedTuple):
-    """One step of experience.
+    """One step of experience, as `observe` receives it.
+
+    If other code resets the env, an episode is dropped without a last step. The next step then has `time` 0.
 
     Attributes:
-        state: Where it began.
-        action: The one that was executed.
-        reward: What it paid.
-        next_state: Where it led, also if the episode ends there.
-        next_action: For an algorithm with `next_action=True`, the policy's action there, or -1 if `terminated`.
+        state: The state in which the action was taken.
+        action: The action that the policy drew. If the env replaced it, as `RandomStart` does, it is the env's action.
+        reward: The reward.
+        next_state: The state that the step led to, even if the episode ends there.
+        next_action: With `next_action=True`, the policy's action in `next_state`, or -1 if the step `terminated`.
         terminated: Whether the task has ended, so that `next_state` is worth 0.
-        truncated: Whether a time limit has cut the episode, so that `next_state` keeps its value.
-        last: Whether either holds.
-        time: The steps before this one in its episode.
-        forced: Whether the action came with the episode's start, and not from the policy.
-        copy: Which of the `n_envs` copies of the env it was taken in.
+        truncated: Whether a time limit has cut the episode short, so that `next_state` keeps its value.
+        last: Whether the episode is over for either reason.
+        time: The number of earlier steps in this episode. After a random or chosen start it differs from the level.
+        forced: Whether the action came with the start of the episode, and not from the policy.
+        copy: Which of the `n_envs` copies of the env the step was taken in.
     """
 
     state: int

@@ -24,16 +24,16 @@ DEFAULT_GAMMA = 0.99
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Levels:
-    """Where each state lies in a finite horizon. The states are numbered level by level, and a step leads to the next.
+    """The time step that each state belongs to. States are numbered level by level, and a step leads to the next level.
 
     Attributes:
         of_state: Each state's level, from 0 to the horizon.
         positions: Each state's position within its level.
         terminal: Whether each state is known to end an episode.
         width: The number of positions.
-        homogeneous: Whether the dynamics are known to depend on the position alone.
-        by_step: Whether the env has no levels of its own, so that the level counts steps and the position is its state.
-        gamma: The discount within an episode: that of a levelled model, and 1 on any other env.
+        homogeneous: Whether all levels are known to have the same dynamics, so that they may share their counts.
+        by_step: Whether the env has no levels of its own. A level then counts steps, and a position is an observation.
+        gamma: The discount within an episode. It is the model's if the model has levels, and 1 otherwise.
     """
 
     of_state: Ints
@@ -46,7 +46,7 @@ class Levels:
 
     @functools.cached_property  # compiled code reads this as an attribute, and could not run it as a property
     def live_states(self) -> Ints:
-        """The states in which an action may be taken."""
+        """The numbers of the states that are not known to be terminal."""
         return frozen(np.flatnonzero(~self.terminal))
 
     def __repr__(self) -> str:
@@ -55,25 +55,26 @@ class Levels:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """The public shape of a task.
+    """What an algorithm knows of its task in advance. It never holds transition probabilities or mean rewards.
 
     Attributes:
-        n_states: States are numbered from 0 to below this.
-        n_actions: So are actions.
+        n_states: The number of states, which are numbered from 0. On our envs they are the model's states, unless the
+            env's own observations cannot tell those apart. A tabular algorithm then has one for each observation.
+        n_actions: The number of actions, which are numbered from 0.
         gamma: The model's discount, or 0.99 if the env has no model.
         reward_range: The least and the greatest reward, or None if they are unknown.
-        horizon: The most steps in an episode, or None unless the model has levels or the algorithm is episodic.
+        horizon: The most steps in an episode. It is None unless the model has levels or the algorithm is episodic.
         levels: The `Levels` of the states, or None if they have none.
-        features: The `Features` that the states look like.
+        features: The `Features` of each state.
         pair_features: The `PairFeatures` of each state and action.
-        random_start: The share of episodes that begin with a forced action at a random state.
-        resets: Whether an algorithm may choose where an episode begins.
-        available: `(n_states, n_actions)`, whether an action can be taken in a state. It is only to be read.
+        random_start: The share of episodes that begin at a random state with a forced action.
+        resets: Whether `choose_start` may choose where an episode begins.
+        available: Booleans of shape `(n_states, n_actions)`, true where an action can be taken. Do not write to them.
         masked: Whether any action may be unavailable.
-        learns_masks: Whether `available` is not known in advance. It then begins all True, and a state's row is
-            written each time that the env shows the state, before the algorithm hears of it.
-        can_end: Whether the env is known to have states that end an episode.
-        hidden_ends: Whether an episode may end in a state that `levels.terminal` does not mark.
+        learns_masks: Whether `available` is filled in as the states are met, instead of being known in advance.
+        can_end: Whether the env is known to have states that end an episode. It is False if the env has no model.
+        hidden_ends: Whether an episode may end in a state that `levels.terminal` does not mark, as it may on an env
+            without a model or under a wrapper of your own.
     """
 
     n_states: int
@@ -94,13 +95,13 @@ class Problem:
 
     @functools.cached_property
     def reward_unit(self) -> float:
-        """The least size of rewards that step sizes need allow for: 1, or a smaller power of ten."""
+        """A scale for rewards: 1, or a smaller power of ten if all rewards are known to lie within that."""
         largest = max(map(abs, self.reward_range or [1.0]))
         return min(1.0, 10.0 ** math.ceil(math.log10(largest or 1.0)))
 
     @functools.cached_property
     def most_actions(self) -> int:
-        """The most that are available in one state, of those that are not known to be terminal."""
+        """The largest number of actions that are available in one non-terminal state."""
         if not self.masked:
             return self.n_actions
         return int(self.available.sum(axis=1)[... if self.levels is None else self.levels.live_states].max())
@@ -112,7 +113,7 @@ class Problem:
         return f"Problem({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
     def content(self) -> dict[str, Any]:
-        """What `problem_from` needs, for storage."""
+        """The fields as plain values, which is how a saved agent holds them."""
         fields = {it.name: getattr(self, it.name) for it in dataclasses.fields(self) if "features" not in it.name}
         levels = self.levels and dataclasses.asdict(self.levels)
         return fields | {"levels": levels, "available": self.available if self.masked else None}

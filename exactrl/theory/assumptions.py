@@ -15,7 +15,13 @@ from exactrl.theory.bounds import has_unit_rewards
 
 
 class Assumption(NamedTuple):
-    """What is assumed, whether the model meets it, and the measurement behind that, if there is one."""
+    """One assumption of a paper, checked on a model.
+
+    Attributes:
+        statement: What is assumed.
+        met: Whether the model meets it.
+        evidence: The measurement behind that verdict, if there is one.
+    """
 
     statement: str
     met: bool
@@ -27,10 +33,13 @@ class Assumption(NamedTuple):
 
 
 def actor_critic_assumptions(mdp: MDP, features: ArrayLike | None = None) -> list[Assumption]:
-    """Those of Hu, Ji and Telgarsky. `features` are by default the model's, and one-hot if it has none.
+    """Check a model against the assumptions of Hu, Ji and Telgarsky.
 
-    The others are about a continuing task, so for an episodic one the list ends after the first. With unavailable
-    actions it ends after the second.
+    The list stops early if the task can end or has unavailable actions, since the other assumptions then do not apply.
+
+    Args:
+        mdp: The model.
+        features: The features of the states. By default they are the model's, or one-hot if it has none.
     """
     continuing = require_model(mdp).gamma < 1 and not mdp.terminal.any()
     setting = Assumption("Discounted, and never ends", continuing, f"gamma {mdp.gamma:g}, {_ends(mdp)}")
@@ -61,7 +70,10 @@ def actor_critic_assumptions(mdp: MDP, features: ArrayLike | None = None) -> lis
 
 
 def policy_gradient_assumptions(mdp: MDP) -> list[Assumption]:
-    """Those of Dim and Mansour, section 2. For a model without levels the list ends after the first."""
+    """Check a model against the assumptions in section 2 of Dim and Mansour.
+
+    For a model without levels, the list has only the first assumption.
+    """
     if require_model(mdp).horizon is None:
         return [Assumption("Levelled", False, "with_horizon(H) gives it levels")]
     reached = visited_states(mdp, mdp.available.astype(np.float64), mdp.initial > 0)

@@ -14,12 +14,12 @@ _MOST = 10**100  # episodes or phases: some bounds say nothing until far beyond 
 
 
 class Bound(NamedTuple):
-    """A theorem's bound.
+    """A theorem's bound, beside the bound that holds without any learning.
 
     Attributes:
-        value: The bound.
+        value: The theorem's bound.
         trivial: What the same quantity cannot exceed in any case.
-        useful_from: The episodes, or the phases, from which `value` is the smaller, all else being equal.
+        useful_from: The number of episodes or phases from which `value` is the smaller of the two.
     """
 
     value: float
@@ -37,11 +37,19 @@ class Bound(NamedTuple):
 
 
 def actor_critic_bound(mdp: MDP, phases: int, actor_lr: float) -> Bound:
-    """Theorem 1.4 of Hu, Ji and Telgarsky: `ln k + 1 / (1 - gamma)^2`.
+    """The bound of Theorem 1.4 of Hu, Ji and Telgarsky, which is `ln k + 1 / (1 - gamma)^2` for k actions.
 
-    It bounds the KL from the maximum-entropy optimal policy, plus `theta (1 - gamma)` times the summed suboptimality.
-    The trivial bound is that of any critic whose values lie between 0 and `1 / (1 - gamma)`: a phase then adds at most
-    `theta / (1 - gamma)` to the first term, and theta to the second.
+    It bounds the KL divergence from the maximum-entropy optimal policy, plus `theta (1 - gamma)` times the summed
+    suboptimality. The trivial bound, `ln k + t theta (1 + 1 / (1 - gamma))`, holds for any critic whose values lie
+    between 0 and `1 / (1 - gamma)`. The theorem is proved only for its own schedule.
+
+    Args:
+        mdp: A discounted model without a horizon.
+        phases: The paper's t.
+        actor_lr: The paper's theta.
+
+    Raises:
+        ValueError: The model has a horizon, unavailable actions, or rewards outside [0, 1].
     """
     _require_setting(mdp)
     lookahead = 1 / (1 - checks.discount("gamma", mdp.gamma))
@@ -55,10 +63,19 @@ def actor_critic_bound(mdp: MDP, phases: int, actor_lr: float) -> Bound:
 def direct_pg_bound(
     mdp: MDP, episodes: int, min_probability: float, *, delta: float = 0.05, corrected: bool = False
 ) -> Bound:
-    """Theorem 3.4 of Dim and Mansour: the policy regret of `DirectPG(schedule="paper")`, beside K H.
+    """The bound of Theorem 3.4 of Dim and Mansour, on the policy regret of `DirectPG(schedule="paper")`.
 
-    `min_probability` is that agent's rho, which `D_rho` depends on. `corrected` includes the factor H that the proof
-    gains when Lemma 3.5 loses its 1/H.
+    The trivial bound is K H.
+
+    Args:
+        mdp: An undiscounted model with a horizon.
+        episodes: The paper's K.
+        min_probability: That agent's rho, on which the mismatch coefficient `D_rho` depends.
+        delta: The probability of failure.
+        corrected: Include the factor H that the proof gains when Lemma 3.5 is corrected.
+
+    Raises:
+        ValueError: The model has no horizon, or has a discount, unavailable actions, or rewards outside [0, 1].
     """
     S, A, H, _ = sizes = sizes_of(mdp, episodes)
     factor = mismatch_coefficient(mdp, min_probability) * (H if checks.flag("corrected", corrected) else 1)
@@ -67,14 +84,31 @@ def direct_pg_bound(
 
 
 def random_start_bound(mdp: MDP, episodes: int, probability: float, *, delta: float = 0.05) -> Bound:
-    """Their Theorem 4.5: the policy regret of `RandomStartNPG(schedule="paper")`, where `probability` is lambda."""
+    """The bound of Theorem 4.5 of Dim and Mansour, on the policy regret of `RandomStartNPG(schedule="paper")`.
+
+    It refuses the same models as `direct_pg_bound`.
+
+    Args:
+        mdp: An undiscounted model with a horizon.
+        episodes: The paper's K.
+        probability: The paper's lambda, the share of episodes with a random start.
+        delta: The probability of failure.
+    """
     S, A, H, _ = sizes = sizes_of(mdp, episodes)
     starts = 4 * S * A / checks.positive("probability", probability, 1)
     return _regret_bound(sizes, delta, 2 / 3, lambda log_term: 6 * H**2 * (starts * log_term) ** (1 / 3))
 
 
 def reset_bound(mdp: MDP, episodes: int, *, delta: float = 0.05) -> Bound:
-    """Their Theorem 4.7: the policy regret of `ResetNPG(schedule="paper")`."""
+    """The bound of Theorem 4.7 of Dim and Mansour, on the policy regret of `ResetNPG(schedule="paper")`.
+
+    It refuses the same models as `direct_pg_bound`.
+
+    Args:
+        mdp: An undiscounted model with a horizon.
+        episodes: The paper's K.
+        delta: The probability of failure.
+    """
     S, A, H, _ = sizes = sizes_of(mdp, episodes)
     return _regret_bound(sizes, delta, 3 / 4, lambda log_term: 13 * H ** (9 / 4) * (S * A) ** 0.5 * log_term ** (1 / 4))
 

@@ -33,10 +33,10 @@ class Iterate(NamedTuple):
     """One phase of a twin.
 
     Attributes:
-        policy: The `(S, A)` probabilities that it plays.
-        logits: Their logarithms, exact where they underflow.
-        values: That policy's `value`, `V` and `Q`.
-        estimate: The `(S, A)` array that the phase's update is given: a Q, a gradient or an advantage.
+        policy: The action probabilities that the phase plays, with shape `(S, A)`.
+        logits: Their logarithms, which stay exact where the probabilities underflow.
+        values: The exact `value`, `V` and `Q` of that policy.
+        estimate: The `(S, A)` array that the update is given, which is a Q, a gradient or an advantage.
     """
 
     policy: Floats
@@ -51,12 +51,16 @@ class Iterate(NamedTuple):
 def actor_critic_twin(
     mdp: MDP, actor_lr: float, *, features: ArrayLike | None = None, perturb: Perturbation | None = None
 ) -> Iterator[Iterate]:
-    """`LinearActorCritic`, whose critic is the least-squares fit of the exact Q. In a linear MDP that is Q itself.
+    """Run `LinearActorCritic` without sampling error. It yields an `Iterate` for each phase, without end.
+
+    The critic is the least-squares fit of the exact Q. In a linear MDP, that fit is Q itself.
 
     Args:
-        actor_lr: theta.
-        features: By default the model's, and one-hot if it has none.
-        perturb: Is given each phase's exact Q, and returns the one to use, so as to try out an error of your choice.
+        mdp: A model in which every action is available.
+        actor_lr: The paper's theta.
+        features: The features of the states. By default they are the model's, or one-hot if it has none.
+        perturb: Is called with the exact Q of each phase, and returns the Q to use. It lets you try out a critic's
+            error.
     """
     actor_lr, blocks = checks.positive("actor_lr", actor_lr), blocks_of(require_every_action(mdp), features)
     live = mdp.available & ~mdp.terminal[:, None]
@@ -82,7 +86,14 @@ def actor_critic_twin(
 def direct_pg_twin(
     mdp: MDP, lr: float, min_probability: float, *, perturb: Perturbation | None = None
 ) -> Iterator[Iterate]:
-    """`DirectPG`, given the expectation of an episode's returns. `perturb` is as for `actor_critic_twin`."""
+    """Run `DirectPG` on the exact gradient. It yields an `Iterate` for each phase, without end.
+
+    Args:
+        mdp: A model in which every action is available. Every episode starts from `mdp.initial`.
+        lr: The paper's eta.
+        min_probability: The paper's rho.
+        perturb: As for `actor_critic_twin`.
+    """
     require_every_action(mdp)
     lr, rho = checks.positive("lr", lr), checks.number("min_probability", min_probability, 0, 1 / mdp.n_actions)
 
@@ -97,7 +108,15 @@ def direct_pg_twin(
 
 
 def npg_twin(mdp: MDP, lr: float, *, perturb: Perturbation | None = None) -> Iterator[Iterate]:
-    """`RandomStartNPG` and `ResetNPG`, which differ only in their samples. `perturb` is as for `actor_critic_twin`."""
+    """Run natural policy gradient on exact advantages. It yields an `Iterate` for each phase, without end.
+
+    `RandomStartNPG` and `ResetNPG` differ only in their samples, so this is the twin of both.
+
+    Args:
+        mdp: A model with a horizon, in which every action is available.
+        lr: The paper's eta.
+        perturb: As for `actor_critic_twin`.
+    """
     lr, horizon = checks.positive("lr", lr), require_every_action(mdp).horizon
     if horizon is None:
         raise ValueError("natural policy gradient needs a levelled model: use mdp.with_horizon(H)")

@@ -22,7 +22,7 @@ _ROUNDING = 1e-9  # by which a side may exceed the other, as a share of it
 
 
 class Finding(NamedTuple):
-    """What became of one claim, which says that a left side is at most a right side.
+    """The result of checking one claim. A claim says that a left side is at most a right side.
 
     For an identity, the left side is its error and the right side is a tolerance.
 
@@ -48,7 +48,7 @@ class Finding(NamedTuple):
 
     @property
     def surprising(self) -> bool:
-        """Whether the claim failed, or its counterexample did not."""
+        """Whether the claim failed, or its counterexample did not break the printed form."""
         return self.verdict in (FAILS, NOT_REPRODUCED)
 
     def __repr__(self) -> str:
@@ -57,7 +57,12 @@ class Finding(NamedTuple):
 
 
 def verify(seed: int = 0, instances: int = 100) -> Iterator[Finding]:
-    """The finding for each claim in turn, from so many `instances` of it, which `seed` picks."""
+    """Check the claims of both papers on random instances, and yield a `Finding` for each claim in turn.
+
+    Args:
+        seed: Picks the instances.
+        instances: The number of instances for each claim.
+    """
     seed, instances = checks.integer("seed", seed, 0), checks.integer("instances", instances)
     findings = (judge(claim, seed, instances) for claim in CLAIMS)
     return Described(findings, f"an iterator over {len(CLAIMS)} findings: list() checks them all")

@@ -415,3 +415,23 @@ def test_dataclasses_and_named_tuples_are_loaded_where_init_does_not_make_them(s
     for config in (Counter(1), Config(Schedule(3, 4), halved)):
         with pytest.raises(TypeError, match="cannot save config"):
             Remembering(garnet(), config=config).save(tmp_path / "agent")
+
+
+def test_a_file_is_refused_by_a_later_version_of_its_class_that_has_another_table(tmp_path):
+    def version(table):
+        @exactrl.algorithm
+        class Edited:
+            def __init__(self, problem):
+                setattr(self, table, np.zeros(3))
+
+            def policy(self, state, out): ...
+            def observe(self, step): ...
+
+        return Edited
+
+    version("q")(make("Garnet")).save(tmp_path / "agent")
+    assert "q" in dir(version("q").load(tmp_path / "agent"))
+    with pytest.raises(ValueError, match="no array 'values', so another version of Edited saved it"):
+        version("values").load(tmp_path / "agent")
+    with pytest.raises(TypeError, match="is an agent already"):
+        exactrl.algorithm(version("q"))

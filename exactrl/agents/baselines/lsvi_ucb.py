@@ -26,20 +26,26 @@ class Hyperparameters(NamedTuple):
 
 @algorithm(episodic=True, phased=True, check_bounds=False, by_features=True)
 class LSVIUCB(WithBonus):
-    """Least-squares value iteration on the observed features, with a bonus for directions that were tried little.
+    """Least-squares value iteration on the observed features, with a bonus for directions that were seldom tried.
 
-    It works on our levelled envs, on our others with a `horizon`, and on any env with `Discrete` observations, which it
-    takes as one-hot, and a time limit or a `horizon`. Each level has its own weights: d of them if the env gives d
-    features of the state and the action. By default they are fitted to the steps of all levels, where the dynamics are
-    known not to depend on the level.
+    It needs finitely many states, and a model with a horizon, a time limit or `horizon=`. `Discrete` observations count
+    as one-hot features. Each level has its own weights.
 
     Args:
-        bonus_scale: Multiplies the bonus. With `schedule="paper"` it is c, which the paper leaves open.
-        ridge: lambda, for features that are scaled so that the longest has norm 1.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: "default", or "paper" for lambda and beta as in Theorem 3.1.
-        delta: The paper's probability of failure. The default bonus does not use it.
+        bonus_scale: Multiplies the bonus. With `schedule="paper"` it is the constant c, which the paper leaves open.
+        ridge: The paper's lambda, for features that are scaled so that the longest has norm 1. The default is 0.01, and
+            the paper's is 1.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" for our bonus, or "paper" for lambda and beta as in Theorem 3.1.
+        delta: The probability of failure in the paper's bonus. The default bonus does not use it.
+        pool: Whether all time steps share one set of statistics. By default they do where the dynamics are known
+            not to depend on the time step, unless `schedule="paper"`. Pass True if you know this of your env or
+            wrapper.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        q_values: As for `UCBVI`.
     """
 
     def __init__(

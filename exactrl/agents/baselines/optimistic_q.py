@@ -19,16 +19,20 @@ class Hyperparameters(NamedTuple):
 
 @algorithm(episodic=True, phased=True, check_bounds=False)
 class OptimisticQ(WithBonus):
-    """Q-learning with a bonus and the step size `(H + 1) / (H + t)`. It keeps no model.
+    """Q-learning with a bonus, and the step size `(H + 1) / (H + n)` at the n-th visit. It keeps no model.
 
-    It works on our levelled envs, and on any env with `Discrete` observations and a time limit or a `horizon`.
+    It needs finitely many states, and a model with a horizon, a time limit or `horizon=`.
 
     Args:
-        bonus_scale: Multiplies the bonus. With `schedule="paper"` it is c, which the paper leaves open.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: "default", or "paper" for the bonus of Theorem 1.
-        delta: The paper's probability of failure. The default bonus does not use it.
+        bonus_scale: Multiplies the bonus. With `schedule="paper"` it is the constant c, which the paper leaves open.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" for our bonus, or "paper" for that of Theorem 1.
+        delta: The probability of failure in the paper's bonus. The default bonus does not use it.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        q_values: As for `UCBVI`.
     """
 
     def __init__(

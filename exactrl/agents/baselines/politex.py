@@ -29,18 +29,22 @@ class Hyperparameters(NamedTuple):
 
 @algorithm(phased=True, check_bounds=False, by_features=True)
 class Politex(SoftmaxPolicy):
-    """Each phase plays the softmax of the sum of all earlier policies' action values, which are linear in the features.
+    """In each phase, plays the softmax of the summed action values of all its earlier policies.
 
-    It maximises the average reward, on our envs that never end and on any such env with `Discrete` observations, which
-    it takes as one-hot. If the env gives d features of the state and the action, it has d weights.
+    It maximises the average reward. It needs finitely many states, and a task that never ends. Its action values are
+    linear in the same features as those of `LSVIUCB`.
 
     Args:
-        phase_length: tau, the steps for which a policy is played. By default, the square root of the budget.
-        lr: eta, for rewards that are mapped onto [0, 1].
-        iterations: Those of least-squares policy evaluation, after each phase.
-        replay: Whether a policy is evaluated on the steps of all phases, and not on its own alone.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: What fills in the first four: "default", or "paper" for the choices of its regret bound.
+        phase_length: The paper's tau, the number of steps in a phase. By default it is the square root of the budget T.
+        lr: The paper's eta, for rewards that are mapped onto [0, 1]. The default is 1, and the paper's is
+            `sqrt(8 ln(A) tau / T)`. The paper also divides by a bound on the span of the values, which we take as 1.
+        iterations: The iterations of least-squares policy evaluation after each phase. The default is 3, and 50 with
+            `schedule="paper"`. Many more let one short phase give wild values.
+        replay: True, the default, evaluates a policy on the steps of all phases, starting from the last weights. False,
+            as in the paper, uses only its own phase and starts from 0.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" or "paper", which fills in those of the first four that you leave out.
     """
 
     def __init__(

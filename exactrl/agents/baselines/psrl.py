@@ -28,18 +28,26 @@ _DEFAULT = Hyperparameters(transition_prior=0.5, reward_prior=0.3, reward_std=0.
 
 @algorithm(episodic=True, phased=True, check_bounds=False)
 class PSRL(Optimistic):
-    """Each episode follows the optimal policy of one MDP that is drawn from the posterior.
+    """Before each episode, draws one MDP from the posterior, and then follows the optimal policy of that MDP.
 
-    It works on our levelled envs, and on any env with `Discrete` observations and a time limit or a `horizon`.
-    Levels share their counts where the dynamics are known not to depend on the level.
+    It needs finitely many states, and a model with a horizon, a time limit or `horizon=`.
 
     Args:
-        transition_prior: The steps that a pair's Dirichlet prior is worth, spread evenly over the next states.
-        reward_prior: The steps that the prior of a mean reward is worth. Its mean is the greatest reward.
-        reward_std: The prior's guess at the noise in a reward, as a share of the reward range. It is worth one step.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: What fills in the first three: "default", or "paper" for the prior of its experiments.
+        transition_prior: The number of steps that a pair's Dirichlet prior is worth, spread evenly over the next
+            states. The default is 0.5, and the paper's is 1.
+        reward_prior: The number of steps that the mean of the normal-gamma prior is worth. That mean is the greatest
+            reward. The default is 0.3, and the paper's is 1.
+        reward_std: The prior's guess at the noise in a reward, as a share of the reward range. The guess is worth one
+            step. The default is 0.15, and the paper's is 1.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" or "paper", which fills in those of the first three that you leave out.
+        pool: Whether all time steps share one set of statistics. By default they do where the dynamics are known
+            not to depend on the time step. Pass True if you know this of your env or wrapper.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        q_values: As for `UCBVI`. They are the values of the latest sample.
     """
 
     def __init__(

@@ -15,20 +15,20 @@ _EXPLORING_VISITS = 10.0  # of each action, before a state's epsilon starts to f
 
 @algorithm(check_bounds=False)
 class QLearning:
-    """Tabular Q-learning, with a policy that is epsilon-greedy and uniform over ties.
+    """Tabular Q-learning. Its policy is epsilon-greedy, and uniform over tied actions.
 
-    It works on our envs, and on any env with `Discrete` observations.
+    It runs on our envs, and on any env with `Discrete` observations.
 
     Args:
-        lr: A constant step size. By default it is `(L + 1) / (L + n)` at the n-th visit to a pair, where L is the least
-            of `1 / (1 - gamma)`, the horizon and 100.
-        epsilon: A constant chance of a uniform action. By default it is `sqrt(10 A / n)`, or 1 if that is less, after
-            n visits to a state with A available actions.
-        initial_value: What every action value starts at.
-        gamma: By default the model's, else 0.99.
+        lr: A constant step size. By default the step size is `(L + 1) / (L + n)` at the n-th visit to a pair, where L
+            is the least of `1 / (1 - gamma)`, the horizon and 100.
+        epsilon: A constant probability of a uniformly random action. By default it is `min(1, sqrt(10 A / n))` after n
+            visits to a state with A available actions.
+        initial_value: The value that every action starts with.
+        gamma: The discount. By default it is the model's, or 0.99 on an env without a model.
 
     Attributes:
-        q_values: The `(S, A)` action values, which are -inf where the model has an action as unavailable.
+        q_values: The action values, with shape `(S, A)`. They are `-inf` where the model has an action as unavailable.
     """
 
     def __init__(

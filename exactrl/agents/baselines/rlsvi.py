@@ -28,15 +28,23 @@ class Hyperparameters(NamedTuple):
 class RLSVI(Optimistic):
     """Least-squares value iteration in which each level's weights are drawn from the posterior of their regression.
 
-    It works where `LSVIUCB` does, on the same features. By default the weights are fitted to the steps of all levels,
-    where the dynamics are known not to depend on the level.
+    It runs on the same envs and features as `LSVIUCB`.
 
     Args:
-        noise_std: sigma, as a share of the reward range. By default the noise seen in the targets is added to it.
-        ridge: The paper's `lambda sigma^2`, for features that are scaled so that the longest has norm 1.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: "default", or "paper" for the algorithm as printed, with the sigma and lambda of its chain experiment.
+        noise_std: The paper's sigma, as a share of the reward range. It is 0.1 by default. The default schedule adds
+            the noise that it sees in the targets.
+        ridge: The paper's `lambda sigma^2`, for features that are scaled so that the longest has norm 1. The default is
+            0.1, and the paper's is `sigma^2`.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default", or "paper" for the printed algorithm, with the sigma and lambda of its chain experiment.
+        pool: Whether all time steps share one set of statistics. By default they do where the dynamics are known
+            not to depend on the time step, unless `schedule="paper"`. Pass True if you know this of your env or
+            wrapper.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        q_values: As for `UCBVI`. They are the values of the latest sample.
     """
 
     def __init__(

@@ -23,18 +23,24 @@ class Hyperparameters(NamedTuple):
 
 @algorithm(episodic=True, phased=True, check_bounds=False)
 class UCBVI(WithBonus):
-    """Backward induction on the empirical model after each episode, with a bonus for pairs that were tried little.
+    """After each episode, solves the empirical model by backward induction, with a bonus for seldom tried pairs.
 
-    It works on our levelled envs, and on any env with `Discrete` observations and a time limit or a `horizon`.
-    Levels share their counts where the dynamics are known not to depend on the level.
+    It needs finitely many states, and a model with a horizon, a time limit or `horizon=`.
 
     Args:
         bonus: "bernstein", which shrinks with the variance of what follows a pair, or "hoeffding".
-        bonus_scale: Multiplies the bonus.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: "default", or "paper" for the bonuses as printed.
-        delta: The paper's probability of failure. The default bonus does not use it.
+        bonus_scale: Multiplies the bonus, under either schedule.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" for our bonus, or "paper" for the printed one.
+        delta: The probability of failure in the paper's bonus. The default bonus does not use it.
+        pool: Whether all time steps share one set of statistics. By default they do where the dynamics are known
+            not to depend on the time step. Pass True if you know this of your env or wrapper.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        q_values: A copy of the action values that the policy is greedy in, in the units of the env's rewards. The shape
+            is `(n_states, A)` on an env with levels, and `(horizon, n_states, A)` on any other.
     """
 
     def __init__(

@@ -18,16 +18,17 @@ _MOST_SWEEPS = 10_000  # radii near 0 can leave the optimistic model periodic, o
 
 @algorithm(phased=True, check_bounds=False)
 class UCRL2:
-    """Follows the policy of greatest average reward among all plausible MDPs, until the count of some pair has doubled.
+    """Follows the policy with the greatest average reward among all plausible MDPs, until a pair's count doubles.
 
-    It works on our envs that never end, and on any such env with `Discrete` observations. As in the paper, every
-    state must be within reach of every other.
+    It needs finitely many states, and a task that never ends. As in the paper, every state must be reachable from every
+    other. Otherwise its regret can be linear.
 
     Args:
-        bonus_scale: Multiplies the radii of the confidence sets.
-        reward_range: The least and the greatest reward. By default the model's, else (0, 1). One outside is an error.
-        schedule: "default", or "paper" for the radii as printed.
-        delta: The paper's probability of failure. The default radii do not use it.
+        bonus_scale: Multiplies the radii of both confidence sets.
+        reward_range: The least and the greatest reward. By default it is the model's, or (0, 1) if that is unknown.
+            A reward outside it raises a `ValueError`.
+        schedule: "default" for our radii, or "paper" for the printed ones.
+        delta: The probability of failure in the paper's radii. The default radii do not use it.
     """
 
     def __init__(

@@ -16,9 +16,14 @@ from exactrl.arrays import Bools
 
 @algorithm(tabular=False, phased=True, check_bounds=False)
 class CompiledA2C(ActorCritic):
-    """Stable-Baselines3's A2C, compiled, with its arguments and their defaults. It needs no torch.
+    """The A2C of Stable-Baselines3, compiled, with the same arguments and defaults. It needs no torch.
 
-    It works on the same envs as `CompiledPPO`, which also describes `gamma` and the last five arguments.
+    It runs on the same envs as `CompiledPPO`, which describes the arguments that the two share.
+
+    Args:
+        rms_prop_eps: The constant that RMSprop adds to its denominator.
+        use_rms_prop: False uses Adam instead.
+        normalize_advantage: Whether to standardise the advantages of each rollout.
     """
 
     def __init__(

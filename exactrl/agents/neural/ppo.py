@@ -32,17 +32,30 @@ class Settings(NamedTuple):
 
 @algorithm(tabular=False, phased=True, check_bounds=False)
 class CompiledPPO(ActorCritic):
-    """Stable-Baselines3's PPO, compiled, with its arguments and their defaults. It needs no torch.
+    """The PPO of Stable-Baselines3, compiled, with the same arguments and defaults. It needs no torch.
 
-    It works on our envs, and on any env with `Discrete` actions and `Box` or `Discrete` observations.
+    It runs on any env with `Discrete` actions and `Box` or `Discrete` observations.
 
     Args:
-        gamma: By default the model's, else 0.99.
-        n_envs: The copies of the env that take turns.
+        learning_rate: Adam's step size. It is a number, and cannot be a schedule.
+        n_steps: The number of steps that each copy of the env takes between updates.
+        batch_size: The number of steps in a minibatch.
+        n_epochs: The number of passes over a rollout.
+        gamma: The discount. By default it is the model's, or 0.99 on an env without a model.
+        gae_lambda: The lambda of generalised advantage estimation.
+        clip_range: How far the probability ratio may move from 1 before it is clipped.
+        clip_range_vf: How far a value may move in one update before it is clipped. By default there is no limit.
+        normalize_advantage: Whether to standardise the advantages of each minibatch.
+        ent_coef: The weight of the entropy bonus.
+        vf_coef: The weight of the critic's loss.
+        max_grad_norm: The norm at which the gradient is clipped.
+        target_kl: An update stops early once its estimated KL divergence is above 1.5 times this.
+        n_envs: The number of copies of the env, which take turns.
         policy: "MlpPolicy", or "linear" for no hidden layer.
-        policy_kwargs: It may hold `net_arch`, `activation_fn` and `ortho_init`.
-        net_arch: The hidden widths, or a dict of those for "pi" and "vf". By default, `[64, 64]`.
-        activation_fn: "tanh", which is the default, or "relu".
+        policy_kwargs: A dict that may hold `net_arch`, `activation_fn` and `ortho_init`.
+        net_arch: The widths of the hidden layers, or a dict of those for "pi" and "vf". The default is `[64, 64]`.
+        activation_fn: "tanh", which is the default, or "relu". Torch's class for either also works, and so does a name
+            such as "torch.nn:ReLU".
     """
 
     def __init__(

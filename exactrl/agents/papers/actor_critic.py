@@ -43,18 +43,19 @@ def share_mean(critic: Floats, tried: Floats) -> None:
 class LinearActorCritic(SoftmaxPolicy):
     """A linear softmax policy, improved by a linear TD critic along one trajectory.
 
-    There is no projection, no entropy bonus and no exploration but the policy's own. It works on any `Box` or
-    `Discrete` observations. Where an env ends, it bootstraps 0 on termination and from the last state on truncation.
+    This is Algorithm 1 of Hu, Ji and Telgarsky. It has no projection and no entropy bonus, and explores only through
+    its policy. It runs on any `Box` or `Discrete` observations.
 
     Args:
-        critic_steps: N, the steps in a phase. By default, phases grow.
-        critic_lr: eta. The default is divided by the largest squared norm of the features so far.
-        actor_lr: theta. The default is divided by the size of the rewards so far.
-        gamma: By default the model's, else 0.99.
-        warm_start: Begin each phase from the last critic, where the paper begins from 0.
-        schedule: What fills in the first three: "default", or "paper" for the rates of Theorem 1.4.
-        baseline: Let the critic learn Q less an estimate of the state's value, which changes no action's advantage.
-            By default it does so, unless the first three are all given or come from the paper.
+        critic_steps: The paper's N, the number of steps in a phase. By default, phases grow.
+        critic_lr: The paper's eta. The default is divided by the largest squared norm of the features so far.
+        actor_lr: The paper's theta. The default is divided by the largest reward so far.
+        gamma: The discount. By default it is the model's, or 0.99 on an env without a model.
+        warm_start: Start each phase from the last critic, where the paper starts from 0.
+        schedule: What fills in those of the first three that you leave out: "default", or "paper" for the rates of
+            Theorem 1.4.
+        baseline: Let the critic learn Q minus an estimate of the state's value, which changes no action's advantage.
+            It is on by default, unless the first three are all given or come from the paper.
     """
 
     hyperparameters: Hyperparameters = None  # type: ignore[assignment]
@@ -82,7 +83,7 @@ class LinearActorCritic(SoftmaxPolicy):
 
     @property
     def weights(self) -> Floats:
-        """A view of the actor's W, `(d, k)`. With features of pairs it is `(d,)`, or has a column for each level."""
+        """A view of the actor's W, `(d, k)`. In a standard linear MDP it is `(d,)`, or has a column for each level."""
         return self.actor[0] if self.features.given and len(self.actor) == 1 else self.actor.T
 
     @property

@@ -94,17 +94,21 @@ def _require_same(met: Bools, available: Bools) -> None:
 class DirectPG:
     """Projected gradient ascent on a table of action probabilities, from the returns of whole episodes.
 
-    It works on our levelled envs, and on any env with `Discrete` observations and a time limit or a `horizon`.
+    This is Algorithm 1 of Dim and Mansour. It needs finitely many states, and a model with a horizon, a time limit
+    or `horizon=`.
 
     Args:
-        phase_episodes: m, the episodes between updates. By default, phases grow.
-        lr: eta. The default is divided by the size of the returns so far.
-        min_probability: rho, the least probability of an available action, at most 1 / A.
-        horizon: The most steps in an episode, on an env without levels. By default, its time limit.
-        schedule: What fills in the first three: "default", or "paper" for Theorem 3.4.
-        delta: That theorem's probability of failure.
-        baseline: Subtract from each return its state's mean return in the earlier phases, which lowers the variance.
-            By default it does so, unless the first three are all given or come from the paper.
+        phase_episodes: The paper's m, the number of episodes between updates. By default, phases grow.
+        lr: The paper's eta. The default is divided by the largest return so far.
+        min_probability: The paper's rho, the least probability of an available action. It is at most 1 / A.
+        schedule: What fills in those of the first three that you leave out: "default", or "paper" for Theorem 3.4.
+        delta: The probability of failure in that theorem.
+        baseline: Subtract from each return the mean return of its state in earlier phases, which lowers the variance.
+            It is on by default, unless the first three are all given or come from the paper.
+        horizon: The most steps in an episode, on an env without levels. By default it is the env's time limit.
+
+    Attributes:
+        theta: The table of action probabilities, with shape `(S, A)`.
     """
 
     hyperparameters: Hyperparameters = None  # type: ignore[assignment]

@@ -159,16 +159,21 @@ class _NPG(SoftmaxPolicy):
 
 @algorithm(episodic=True, phased=True, check_bounds=False)
 class RandomStartNPG(_NPG):
-    """Natural policy gradient on a table of logits, which learns from the episodes that `RandomStart` forces.
+    """Natural policy gradient on a table of logits, which learns from episodes that start at a random state and action.
+
+    This is Algorithm 2 of Dim and Mansour. It needs a model with a horizon, inside `exactrl.RandomStart`.
 
     Args:
-        phase_episodes: m, the episodes between updates. By default, phases grow.
-        lr: eta. The step is H times eta. The default is divided by the size of the rewards so far.
-        every_visit: Average the returns after every visit to a pair, where the paper uses its forced starts alone.
-        schedule: What fills in the first two: "default", or "paper" for Theorem 4.5.
-        delta: That theorem's probability of failure.
-        baseline: Measure a return against its state's mean return in the earlier phases, so that a phase need not try
-            two actions there. By default it does so, unless m is given or comes from the paper, or with `every_visit`.
+        phase_episodes: The paper's m, the number of episodes between updates. By default, phases grow.
+        lr: The paper's eta, so the step is H times this. The default is divided by the largest reward so far.
+        every_visit: Average the returns after every visit to a pair, where the paper uses only the forced starts.
+        schedule: What fills in those of the first two that you leave out: "default", or "paper" for Theorem 4.5.
+        delta: The probability of failure in that theorem.
+        baseline: Compare a return with the mean return of its state in earlier phases, so that a phase need not try two
+            actions there. It is on by default, unless m is given or comes from the paper, or `every_visit` is on.
+
+    Attributes:
+        logits: The paper's theta, with shape `(S, A)`.
     """
 
     _theorem, _wrapper = "Theorem 4.5", "RandomStart"
@@ -204,15 +209,20 @@ class RandomStartNPG(_NPG):
 
 @algorithm(episodic=True, phased=True, check_bounds=False)
 class ResetNPG(_NPG):
-    """Natural policy gradient on a table of logits, which starts some episodes of each phase at each pair in turn.
+    """Natural policy gradient on a table of logits, which starts some episodes at each state and action in turn.
+
+    This is Algorithm 3 of Dim and Mansour. It needs a model with a horizon, inside `exactrl.ResetAnywhere`.
 
     Args:
-        phase_episodes: m, the episodes between updates. By default, phases grow.
-        reset_episodes: m1, those among them whose start the agent chooses, through `ResetAnywhere`.
-        lr: eta. The step is H times eta. The default is divided by the size of the rewards so far.
-        every_visit: Average the returns after every visit to a pair, where the paper uses the chosen starts alone.
-        schedule: What fills in the first three: "default", or "paper" for Theorem 4.7.
-        delta: That theorem's probability of failure.
+        phase_episodes: The paper's m, the number of episodes between updates. By default, phases grow.
+        reset_episodes: The paper's m1, the number of episodes in a phase whose start the agent chooses.
+        lr: The paper's eta, so the step is H times this. The default is divided by the largest reward so far.
+        every_visit: Average the returns after every visit to a pair, where the paper uses only the chosen starts.
+        schedule: What fills in those of the first three that you leave out: "default", or "paper" for Theorem 4.7.
+        delta: The probability of failure in that theorem.
+
+    Attributes:
+        logits: The paper's theta, with shape `(S, A)`.
     """
 
     _theorem, _wrapper = "Theorem 4.7", "ResetAnywhere"
