@@ -6,7 +6,7 @@ import os
 import pprint
 import time
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,7 @@ def run_study(
     """The results of the study in `file`, if any, with `description` laid over it."""
     if scheduler is not None and workers is not None:
         raise ValueError("give either workers or a scheduler: a cluster has its own workers")
+    may_start_here = workers is None and scheduler is None
     workers = joblib.cpu_count() if workers is None else checks.integer("workers", workers, 0, 4096)
     from_file, text = ({}, None) if file is None else read_toml(file)
     study = Study.read(overlaid(from_file, description))
@@ -104,10 +105,12 @@ def run_study(
         idle = stack.enter_context(local.idle_workers()) if plan.finalists else None
         show_done = stack.enter_context(progress.progress_bar(plan.size, progress_bar))
         show_done(len(kept.runs))
+        # A small study is over before a worker would have started.
+        may_start_here &= plan.has_short_runs and study.timeout == math.inf
 
         def run_missing(jobs: dict[str, Job]) -> None:
             missing = (job for job in jobs.values() if not kept.has(job))
-            with contextlib.closing(_engine(missing, workers, client, idle)) as finished:
+            with contextlib.closing(_engine(missing, workers, client, idle, may_start_here and not idle)) as finished:
                 for job, run in finished:
                     kept.add(job, run)
                     show_done(len(kept.runs))
@@ -129,11 +132,16 @@ def untuned_notice(manifest: Manifest) -> str | None:
 
 
 def _engine(
-    jobs: Iterable[Job], workers: int, client: Any, idle: list[Worker] | None
+    jobs: Iterator[Job], workers: int, client: Any, idle: list[Worker] | None, start_here: bool
 ) -> Generator[tuple[Job, Run], None, None]:
     if client is not None:
-        return cluster.run_on_cluster(jobs, client)
-    return local.run_in_processes(jobs, workers, idle) if workers else local.run_here(jobs)
+        yield from cluster.run_on_cluster(jobs, client)
+    elif not workers:
+        yield from local.run_here(jobs)
+    else:
+        if start_here:
+            yield from local.run_here(jobs, local.STARTING_SECONDS)
+        yield from local.run_in_processes(jobs, workers, idle)
 
 
 def _source(value: Any) -> str:

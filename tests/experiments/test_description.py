@@ -7,8 +7,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import exactrl
 from exactrl.agents import DirectPG
 from exactrl.experiments.run.plan import make_plan
+from exactrl.experiments.run.workers import local
 from exactrl.experiments.spec.budgets import Budget
 from exactrl.experiments.spec.study import Study, read_toml
 from exactrl.sb3 import algorithms
@@ -162,3 +164,32 @@ def test_a_bad_file_is_refused(content, message, compare, tmp_path):
     (tmp_path / "study.toml").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         compare(tmp_path / "study.toml")
+
+
+def test_a_small_study_of_our_own_agents_starts_a_worker_only_if_it_lasts(compare, monkeypatch):
+    sent = []
+
+    def in_processes(jobs, *_):
+        sent.append(len(jobs := list(jobs)))
+        yield from local.run_here(jobs)
+
+    monkeypatch.setattr(local, "run_in_processes", in_processes)
+    for seconds, settings in [(1e9, {}), (-1, {}), (1e9, {"timeout": 9}), (1e9, {"measures": first_row})]:
+        monkeypatch.setattr(local, "STARTING_SECONDS", seconds)
+        assert compare("RiverSwim", "psrl", workers=None, seeds=3, **settings).summary()["runs"].tolist() == [3]
+    assert sent == [0, 2, 3, 3]
+
+
+def first_row(mdp, policy):
+    return policy[0, 0]
+
+
+def test_labels_round_a_computed_float_and_frames_do_not(compare):
+    results = compare("RiverSwim", {"name": "direct-pg", "grid": {"lr": [0.123456789, 1 / 3]}}, seeds=1)
+    assert results.agents == ["direct-pg (lr=0.123456789)", "direct-pg (lr=0.333333)"]
+    assert results.summary()["lr"].tolist() == [0.123456789, 1 / 3]
+
+
+def test_our_wrapper_inside_a_function_is_told_to_stand_alone_on_a_foreign_env(compare):
+    with pytest.raises(ValueError, match="by itself"):
+        compare({"id": "FrozenLake-v1", "wrappers": lambda env: exactrl.RandomStart(env)}, "q-learning")

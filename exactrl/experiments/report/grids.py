@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from exactrl.experiments.report.groups import Group, measures_of
 from exactrl.experiments.run.store import Cell
 from exactrl.experiments.spec.measures import RESERVED
+from exactrl.experiments.spec.values import value_text
 
 _TAKEN = {*RESERVED, "budget", "chosen"}
 
@@ -44,4 +45,4 @@ def arguments_of(groups: Sequence[Group]) -> dict[str, Argument]:
 
 def point_text(point: Mapping[str, Any]) -> str:
     """A point of a grid, as in `lr=0.1, epsilon=0.2`."""
-    return ", ".join(f"{name}={value}" for name, value in point.items())
+    return ", ".join(f"{name}={value_text(value)}" for name, value in point.items())

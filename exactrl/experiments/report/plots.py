@@ -20,6 +20,7 @@ from exactrl.experiments.spec.measures import CUMULATIVE
 _AXIS_TITLES = {"steps": "environment steps", "seconds": "wall time (s)"}
 _BOUND_DASHES = [(7, 3), (1, 2), (7, 2, 1, 2), (3, 3)]
 _MARKERS_A_CURVE = 4
+_MOST_BANDS = 16  # more would hide the curves
 _LOGARITHMIC = {None: (None, None), True: (True, True), False: (False, False), "x": (True, False), "y": (False, True)}
 
 Bound = Callable[[Any], Any]
@@ -92,10 +93,12 @@ def draw(ax: Axes, found: Sequence[Series], panel: Panel, styles: Mapping[str, S
     hides_start = along_runs and bool(log_x or (log_y and panel.measure in CUMULATIVE))
     drawn = slice(int(hides_start and ax.get_xscale() != "log"), None)  # on the user's scale, the curve sees to it
     top_before, held = ax.dataLim.y1, [_values_of(line, hides_start) for line in ax.lines]
-    lines = [
-        _draw_series(ax, series, drawn, panel, styles[series.groups[0].cell.agent], shown.index(series) / len(shown))
-        for series in shown
-    ]
+    lines = []
+    for index, series in enumerate(shown):
+        style = styles[series.groups[0].cell.agent]
+        if len(shown) <= _MOST_BANDS or not along_runs:
+            _draw_intervals(ax, series, drawn, along_runs, style.colour)
+        lines.append(_draw_mean(ax, series, drawn, panel, style, index / len(shown)))
     places = np.concatenate([series.places[drawn] for series in shown])
     if panel.bounds and shown[0].categories:
         raise ValueError(f"a bound is a function of a number, and the values of {panel.x} are not numbers")
@@ -154,8 +157,8 @@ def _values_of(line: Line2D, hides_start: bool) -> Floats:
     return points[(points[:, 0] > 0) | (not hides_start), 1]
 
 
-def _draw_series(ax: Axes, series: Series, drawn: slice, panel: Panel, style: Style, offset: float) -> Line2D:
-    places, (mean, low, high) = series.places[drawn], (part[drawn] for part in series.estimate)
+def _draw_mean(ax: Axes, series: Series, drawn: slice, panel: Panel, style: Style, offset: float) -> Line2D:
+    places, mean = series.places[drawn], series.estimate.mean[drawn]
     look: dict[str, Any] = {"color": style.colour, "linestyle": (0, style.dashes) if style.dashes else "-"}
     # Hollow ends of different shapes show where curves coincide.
     look |= {"linewidth": 1.5, "marker": style.marker, "markersize": 5.5, "fillstyle": "none"}
@@ -170,17 +173,21 @@ def _draw_series(ax: Axes, series: Series, drawn: slice, panel: Panel, style: St
     if series.categories:
         look["linestyle"] = "none"
     line = ax.add_line(_Curve(places, mean, label=legend_label(series, panel), **look))
-    if panel.x not in ALONG_RUNS or len(places) == 1:
-        ax.vlines(places, low, high, color=style.colour, linewidth=0.8, alpha=0.7)
-    elif np.isfinite(low).any():
-        # What an interval allows for runs of a kind that was not seen is fainter, lest it hide the other curves.
-        _, seen_low, seen_high = (part[drawn] for part in series.as_seen)
-        ax.add_collection(_Band(places, seen_low, seen_high, style.colour, alpha=0.12))
-        if (seen_high - seen_low < high - low).any():
-            ax.add_collection(_Band(places, low, high, style.colour, alpha=0.03))
     if panel.x not in ALONG_RUNS and any(chosen := [piece.group.is_chosen for piece in series.pieces]):
         ax.scatter(places[chosen], mean[chosen], s=150, facecolors="none", edgecolors="black", zorder=3)
     return line
+
+
+def _draw_intervals(ax: Axes, series: Series, drawn: slice, along_runs: bool, colour: str) -> None:
+    places, (_, low, high) = series.places[drawn], (part[drawn] for part in series.estimate)
+    if not along_runs or len(places) == 1:
+        ax.vlines(places, low, high, color=colour, linewidth=0.8, alpha=0.7)
+    elif np.isfinite(low).any():
+        # What an interval allows for runs of a kind that was not seen is fainter, lest it hide the other curves.
+        _, seen_low, seen_high = (part[drawn] for part in series.as_seen)
+        ax.add_collection(_Band(places, seen_low, seen_high, colour, alpha=0.12))
+        if (seen_high - seen_low < high - low).any():
+            ax.add_collection(_Band(places, low, high, colour, alpha=0.03))
 
 
 def _draw_bound(ax: Axes, places: Floats, label: str, bound: Bound, index: int) -> Line2D:

@@ -24,6 +24,9 @@ from exactrl.mdp.wrapping import wrappers_of
 from exactrl.scoring.scores import own_score
 from exactrl.wrappers import RandomStart, ResetAnywhere
 
+_SHORT_RUN = 100_000  # steps
+_SMALL_MODEL = 2_000  # pairs of state and action
+
 
 class Planned(NamedTuple):
     """A cell and its jobs."""
@@ -37,13 +40,14 @@ class Plan:
     """A study's cells, the pairs that it leaves out, and its jobs in the order in which they run.
 
     A tuned cell has no runs yet: `jobs` has those of its trials. `finalists` gives, by its place among the cells, what
-    it would become if each trial won.
+    it would become if each trial won. It `has_short_runs` if they are all of our own agents, briefly on small models.
     """
 
     cells: list[Cell] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)
     finalists: dict[int, list[Planned]] = field(default_factory=dict)
+    has_short_runs: bool = True
 
     @property
     def size(self) -> int:
@@ -129,7 +133,8 @@ class _Planner:
     def _fits(self, env: PreparedEnv, agent: PreparedAgent, budget: Budget, suffix: str) -> bool:
         label, instance = agent.variant.label, env.instances(self._study.instance_seeds)[0]
         with about(env.variant.label):
-            budget.most_steps(self._made[None])
+            steps, pairs = budget.most_steps(self._made[None]), self._made[None].unwrapped.mdp.rewards.size
+        self.plan.has_short_runs &= steps <= _SHORT_RUN and pairs <= _SMALL_MODEL
         try:
             with about(""), recording_of(agent.packed, agent.recorded) as maker:
                 if (observation := agent.observation) not in self._made:
@@ -201,7 +206,9 @@ class _Planner:
             of_instance = shared | env.content([instance]) | {"instance_seed": instance}
             of_instance |= {"env_note": note} if (note := env.task(instance).note) else {}
             files = agent.named_files + (files_named_in([env.task(instance).outer, measures.own]) if extras else ())
-            sent = task, agent.packed, extras, agent.recorded or bool(extras), self._study.timeout, files
+            recorded = agent.recorded or bool(extras)
+            self.plan.has_short_runs &= not recorded
+            sent = task, agent.packed, extras, recorded, self._study.timeout, files
             runs = (of_instance | {"seed": seed, "agent_seed": _agent_seed(instance, seed)} for seed in seeds)
             jobs += [Job(digest(run), run, *sent) for run in runs]
         settings = shared | env.content(instances) | {"instance_seeds": instances, "seeds": seeds}

@@ -9,8 +9,8 @@ from typing import Any
 
 from exactrl import agents, checks
 from exactrl.experiments.spec import vectors
+from exactrl.experiments.spec.callables import nearest_argument, takes_any_keyword
 from exactrl.experiments.spec.importing import imported
-from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.sb3.algorithms import NAMES, algorithm_class, make_algorithm, name_of_class
 from exactrl.scoring import networks
 

@@ -15,7 +15,7 @@ from exactrl import checks
 from exactrl.experiments.spec import measures
 from exactrl.experiments.spec.budgets import Budgeted
 from exactrl.experiments.spec.ids import resolve_id, short_name
-from exactrl.experiments.spec.values import MAX_RUNS, Label, Seeds, Table, grid_values, listed
+from exactrl.experiments.spec.values import MAX_RUNS, Label, Seeds, Table, grid_values, listed, value_text
 from exactrl.mdp import MDP
 
 Source = str | Callable[..., Any]
@@ -202,4 +202,4 @@ def _plain(value: Any) -> Any:
 def _short(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}={_short(item)}" for key, item in value.items()) + "}"
-    return getattr(value, "__name__", None) or str(value)
+    return getattr(value, "__name__", None) or value_text(value)

@@ -13,11 +13,11 @@ import gymnasium as gym
 from exactrl.envs.env import MDPEnv
 from exactrl.envs.own_observations import MODES, observer_for
 from exactrl.experiments.spec import foreign, wrapping
+from exactrl.experiments.spec.callables import nearest_argument, takes_any_keyword
 from exactrl.experiments.spec.entries import EnvEntry, Source, title_of
 from exactrl.experiments.spec.ids import is_ours, resolve_id
 from exactrl.experiments.spec.importing import imported, imported_module
 from exactrl.experiments.spec.same_steps import require_same_steps
-from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.experiments.spec.tasks import Task
 from exactrl.experiments.spec.wrapping import Wrapper
 from exactrl.mdp import MDP

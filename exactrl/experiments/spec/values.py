@@ -10,6 +10,8 @@ from exactrl import checks
 
 MAX_RUNS = 1_000_000
 
+_LONGEST_TYPED_FLOAT = 15
+
 
 def _is_many(value: Any) -> bool:
     return isinstance(value, list | tuple | range | np.ndarray)
@@ -58,6 +60,11 @@ def grid_values(value: Any) -> list[Any]:
     if not _is_many(value):
         raise ValueError(f"a grid takes a list of values, got {value!r}")
     return listed(value)
+
+
+def value_text(value: Any) -> str:
+    """An argument in a label. A float with all of its digits, as `np.geomspace` gives them, is rounded."""
+    return f"{value:.6g}" if isinstance(value, float) and len(str(value)) > _LONGEST_TYPED_FLOAT else str(value)
 
 
 Seeds = Annotated[list[int], Field(min_length=1), BeforeValidator(lambda value: seeds(value))]

@@ -2,7 +2,6 @@
 
 import copy
 import random
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from exactrl.envs.uniforms import side_generator
+from exactrl.experiments.spec.callables import raised_within
 
 MAX_COPIES = 4096
 
@@ -30,7 +30,7 @@ def made_on_copies(make: Callable[[Any], Any], env: gym.Env[Any, Any], count: in
             vector.action_space.seed(first_seed + count)
             return make(vector)
         except Exception as error:
-            if not _raised_by_sb3(error):
+            if not raised_within("stable_baselines3", error):
                 raise
     from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
@@ -50,8 +50,3 @@ def _independent_copy(env: gym.Env[Any, Any], seed: int) -> gym.Env[Any, Any]:
             part.seed(int(seeds.integers(2**32)))
     other.reset(seed=seed)
     return other
-
-
-def _raised_by_sb3(error: Exception) -> bool:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return any(module.startswith("stable_baselines3.") for module in modules)

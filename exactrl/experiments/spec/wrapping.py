@@ -12,14 +12,20 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from exactrl import checks
+from exactrl.envs.env import MDPEnv
+from exactrl.experiments.spec.callables import nearest_argument, raised_within, takes_any_keyword
 from exactrl.experiments.spec.importing import imported
-from exactrl.experiments.spec.signatures import nearest_argument, takes_any_keyword
 from exactrl.mdp.wrapping import is_harmless, wrappers_of
 from exactrl.wrappers import RandomStart, RecordRegret, ResetAnywhere
 from exactrl.wrappers.limits import time_limit_of
 
 # They say how episodes start and end, which the measures must know.
 SHAPING = (RandomStart, ResetAnywhere, gym.wrappers.TimeLimit)
+
+_NEEDS_THE_MODEL = (
+    "one of its wrappers needs the env's model, which is read only after the other wrappers are on. List RandomStart "
+    'or ResetAnywhere by itself, as in wrappers=["RandomStart"], and not inside a function'
+)
 
 _Env = gym.Env[Any, Any]
 
@@ -34,7 +40,12 @@ class Wrapper:
     def around(self, env: _Env, seed: int = 0) -> _Env:
         """It is offered the seed, if it names it."""
         offered = {"seed": seed} if "seed" in inspect.signature(self.source).parameters else {}
-        made = self.source(env, **offered | self.args)
+        try:
+            made = self.source(env, **offered | self.args)
+        except ValueError as error:
+            if isinstance(env.unwrapped, MDPEnv) or not raised_within("exactrl.wrappers", error):
+                raise
+            raise ValueError(_NEEDS_THE_MODEL) from error
         if not (isinstance(made, gym.Wrapper) and any(wrapper.env is env for wrapper in wrappers_of(made))):
             raise ValueError(f"a wrapper must return a gymnasium.Wrapper around the env that it is given, got {made}")
         return made

@@ -1,6 +1,8 @@
 """Running jobs on this machine."""
 
 import contextlib
+import math
+import time
 from collections.abc import Generator, Iterable, Iterator
 from multiprocessing.connection import wait
 
@@ -8,11 +10,16 @@ from exactrl.experiments.run.jobs import Job, perform
 from exactrl.experiments.run.store import Run
 from exactrl.experiments.run.workers.worker import POLL_SECONDS, Worker
 
+STARTING_SECONDS = 1.5  # about what a worker takes to import and to load compiled code
 
-def run_here(jobs: Iterable[Job]) -> Generator[tuple[Job, Run], None, None]:
-    """One job after another in this process, where a debugger can reach them."""
+
+def run_here(jobs: Iterable[Job], seconds: float = math.inf) -> Generator[tuple[Job, Run], None, None]:
+    """One job after another in this process, where a debugger can reach them. After `seconds` it takes no more."""
+    deadline = time.monotonic() + seconds
     for job in jobs:
         yield job, perform(job)
+        if time.monotonic() > deadline:
+            return
 
 
 @contextlib.contextmanager
