@@ -13,17 +13,22 @@ from exactrl.mdp import MDP
 
 
 def evaluate(mdp: MDP, policy: Policy, *, criterion: str | None = None) -> Evaluation:
-    """The values of a policy, to within `1e-9 * max(1, |V|_inf)`.
+    """The exact values of a policy, to within `1e-9 * max(1, max(abs(V)))`.
 
-    At gamma 1, a state from which the policy may never end is worth `-inf` if that costs for ever, and else NaN.
+    At gamma 1, a state from which the policy may never end is worth `-inf` if it costs for ever, and otherwise NaN.
 
     Args:
-        policy: An `(S, A)` table of action probabilities, or one action for each state. Terminal states are ignored.
+        mdp: The model.
+        policy: An `(S, A)` table of action probabilities, or one action for each state. Terminal states are ignored,
+            and a terminal last state may be left out. It may also be a dict or a function, which gets a state's name,
+            or its observation if the states have no names. That gives an action, a dict from actions to their chances,
+            or a list of probabilities. Where actions have names, a dict or a function uses those.
         criterion: "average" for the reward per step in the long run, whatever gamma is.
 
     Raises:
         NeverEnds: If an episode can start in a state that is worth NaN.
-        ValueError: If that accuracy cannot be shown, as when `1 - gamma` is below about 1e-6.
+        ValueError: If the policy takes an unavailable action. Also if the accuracy cannot be proved, as when
+            `1 - gamma` is below about 1e-6.
     """
     chosen, gain = criterion_of(require_model(mdp), criterion), None
     # A backward pass checks the rows as it reads them, but knows nothing of masks.

@@ -47,6 +47,11 @@ class Arrivals:
         inside[spared] = kept
 
 
+def may_end(mdp: MDP) -> Bools:
+    """The pairs that may end an episode at once. Where every state has one, they spare a search."""
+    return (mdp.transitions.expect(mdp.ends.astype(np.float64)) > 0) | mdp.ends[:, None]
+
+
 def end_components(mdp: MDP, allowed: Bools) -> tuple[Bools, Ints]:
     """The `allowed` actions that can be taken again and again for ever, and a label for each state's component.
 
@@ -54,8 +59,10 @@ def end_components(mdp: MDP, allowed: Bools) -> tuple[Bools, Ints]:
     """
     from scipy.sparse.csgraph import connected_components
 
+    if not (inside := allowed & ~may_end(mdp)).any():
+        return inside, np.arange(mdp.n_states)
     transitions, arrivals = listed(mdp.transitions), Arrivals(mdp)
-    rows, inside = transitions.rows(), allowed & ~mdp.ends[:, None]
+    rows = transitions.rows()
     sources = rows // mdp.n_actions
     while True:
         arrivals.drop_dead_ends(inside, np.zeros(mdp.n_states, bool))

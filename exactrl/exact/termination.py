@@ -3,7 +3,7 @@
 import numpy as np
 
 from exactrl.arrays import Bools, Floats, Ints
-from exactrl.exact.graphs import Arrivals
+from exactrl.exact.graphs import Arrivals, may_end
 from exactrl.mdp import MDP
 from exactrl.mdp.transitions import listed
 
@@ -23,7 +23,9 @@ def require_ends(mdp: MDP) -> None:
 def endless_states(mdp: MDP, policy: Floats) -> Bools:
     """The states from which `policy` may never end."""
     require_ends(mdp)
-    arrivals, taken = Arrivals(mdp), policy > 0
+    if ((taken := policy > 0) & may_end(mdp)).any(axis=1).all():
+        return np.zeros(mdp.n_states, bool)
+    arrivals = Arrivals(mdp)
     return arrivals.leading_to(~arrivals.leading_to(mdp.ends, taken), taken)
 
 

@@ -30,43 +30,50 @@ if TYPE_CHECKING:
 
 
 class MDP:
-    """A finite Markov decision process. It is immutable, and shares no memory with the arrays it was given.
+    """A finite Markov decision process. It cannot be changed, and it shares no memory with the arrays it was given.
 
     Args:
         transitions: A dense `(S, A, S)` array, a SciPy sparse `(S * A, S)` matrix, or a list of sparse `(S, S)`
-            matrices, one for each action. Or the `transitions` of another model, to change its rewards or its gamma.
-            Rows within 1e-6 of summing to 1 are renormalised.
-        rewards: `(S, A)`, or one for each transition, in any form that `transitions` may have. Or `(S,)`, which is
-            paid for each step from a state, and at a terminal state once, as a last step.
+            matrices, one for each action. Rows that sum to within 1e-6 of 1 are renormalised. To give a model other
+            rewards, pass its `transitions`, and pass `initial` and `terminal` again.
+        rewards: An `(S, A)` array, or a reward for each transition in any layout that `transitions` may have. With
+            shape `(S,)`, a state's reward is paid for each step from it, and a terminal state pays its own once.
         gamma: The discount, from 0 to 1.
-        initial: The start state, or a distribution over states.
-        terminal: A mask, or a list of states. They absorb, whatever their transitions hold.
-        available: The `(S, A)` actions that can be taken. A reward of `-inf` or an empty row also rules one out.
-        action_first: Whether transitions, and rewards for each of them, are `(A, S, S)`.
-        terminal_rewards: Whether the rewards of a terminal state are paid once, as a last step to a state that is
-            appended, or ignored. Left out, a reward there that nothing else pays is an error.
-        features: `(S, dim)` or `(S, A, dim)`. By default an agent observes those of its state.
-        levels: Each state's level, for a model in which every step leads to the next level. The states are
-            numbered level by level, and those of the last level are terminal.
-        advised: An `(S, A)` mask that an env shows, although it executes the other available actions too.
-        state_names: A hashable value for each state.
-        action_names: A hashable value for each action.
-        grid: The lines of a map, if the states are named `(row, column)` and the actions are up, right, down, left.
-        observations: What an agent sees of each state by default, as values of `observation_space`.
-        observation_space: Any Gymnasium space.
+        initial: The start state, a distribution over the states, or a dict from states to their chances.
+        terminal: The states that end an episode, as a list or a mask. Their transitions are ignored.
+        available: An `(S, A)` mask of the actions that can be taken. A reward of `-inf`, or an empty row of
+            transitions, also makes an action unavailable.
+        action_first: True if the transitions, and any rewards for each transition, have the shape `(A, S, S)`, or
+            are the actions' sparse matrices stacked. If it is left out and S equals A, they are read as `(S, A, S)`
+            with a warning.
+        terminal_rewards: "pay" pays a terminal state's rewards once, as a last step to a state that is appended.
+            "ignore" drops them. If it is left out, a reward there that is not 0 or paid elsewhere is an error.
+        features: What an agent observes by default, with shape `(S, d)` or `(S, A, d)`.
+        levels: Each state's level, if every step leads to the next level. The states must be numbered level by
+            level. Those of the last level are terminal.
+        advised: An `(S, A)` mask that the env shows as advice, while it still executes the other actions.
+        state_names: A hashable name for each state. `initial` and `terminal` may then use those that are not
+            numbers, and the keys of a dict are always names.
+        action_names: A hashable name for each action.
+        grid: The lines of a map to draw. The states must be named `(row, column)`, and the actions must be up,
+            right, down and left.
+        observations: What an agent observes in each state by default, in place of `features`.
+        observation_space: The Gymnasium space of `observations`.
 
     Attributes:
-        rewards: The mean reward of each state and action. An unavailable pair has that of the `executed` one.
+        n_states: The number of states, S.
+        n_actions: The number of actions, A.
+        gamma: The discount.
+        rewards: The `(S, A)` mean rewards. An unavailable action has the reward of the action that is `executed`.
         initial: The distribution of the start state.
         terminal: A mask of the states that end an episode.
-        available: A mask of the actions that can be taken. In a terminal state all can.
-        horizon: The number of the last level. None unless the model is levelled, as are the next three.
+        available: An `(S, A)` mask of the actions that can be taken. In a terminal state, all can.
+        action_names: The name of each action, or None.
+        horizon: The last level. It is None for a model without levels, as are the next three.
         levels: Each state's level.
         positions: Each state's position within its level.
         width: The number of positions.
-        homogeneous: Whether transitions and rewards depend on the position alone, as after `with_horizon`.
-        base: The model that `with_horizon` made this one from, or None.
-        observed: The model's own observations, or None.
+        base: The model from which `with_horizon` made this one, or None.
     """
 
     n_states: int
@@ -84,12 +91,12 @@ class MDP:
     levels: Ints | None
     positions: Ints | None
     width: int | None
-    homogeneous: bool
+    homogeneous: bool  # whether steps depend on the position alone, as after `with_horizon`
     base: MDP | None
     given_features: Floats | None  # `features`, less the code of the level that `with_horizon` appends
     action_names: names.Names | None
     grid: tuple[str, ...] | None
-    observed: Observed | None
+    observed: Observed | None  # the model's own observations
 
     def __init__(
         self,
@@ -116,9 +123,14 @@ class MDP:
 
     @classmethod
     def from_pairs(cls, states: Any, actions: Any, transitions: Any, rewards: Any, **options: Any) -> MDP:
-        """From a row for each available pair: row i of `transitions` and `rewards[i]` are for `states[i], actions[i]`.
+        """Build a model from a row for each available pair of a state and an action, as QuantEcon does.
 
-        `transitions` is dense or sparse, with a column for each state. The `options` are those of `MDP`.
+        Args:
+            states: The state of each row.
+            actions: The action of each row.
+            transitions: The rows, dense or sparse, with a column for each next state.
+            rewards: The reward of each row.
+            **options: Further arguments of `MDP`, such as `gamma`.
         """
         entries, table, pairs = read_pairs(states, actions, transitions, rewards)
         available = pairs & arrays.read_mask("available", options.pop("available", None), table.shape)
@@ -126,10 +138,13 @@ class MDP:
 
     @classmethod
     def from_table(cls, P: Any, *, initial: Any = 0, gamma: float = 1.0) -> MDP:
-        """From a table `P[state][action] = [(probability, next_state, reward, terminated), ...]`, keeping its numbers.
+        """Build a model from a table in the format of Gymnasium's toy-text envs. States and actions keep their numbers.
 
-        A state that an episode can only end in becomes terminal. For other endings, one terminal state is appended.
-        An action that a state leaves out, or lists no outcome for, is unavailable.
+        Args:
+            P: Nested dicts or lists, in which `P[state][action]` lists `(probability, next_state, reward, terminated)`
+                for each outcome. An action without outcomes is unavailable.
+            initial: The start state, a distribution over the states, or a dict from states to their chances.
+            gamma: The discount.
         """
         return cls(**toy_text.read_table(P, initial), gamma=gamma)
 
@@ -137,27 +152,38 @@ class MDP:
     def from_function(
         cls, step: Step, start: Any, actions: Actions, *, gamma: float = 1.0, max_states: int = 10**6
     ) -> MDP:
-        """From a function, over the states that can be reached. States and actions are any hashable values.
+        """Build a model of the states that a function can reach. States and actions may be any hashable values.
+
+        They are numbered as they are found. `state_names`, `action_names` and `index_of` translate the numbers.
 
         Args:
-            step: `step(state, action)` yields `(probability, next_state, reward, done)` for each outcome.
-            start: A state, or a dict from states to their chances.
-            actions: A list, or a function that gives the actions of a state.
+            step: `step(state, action)` yields `(probability, next_state, reward, done)` for each outcome. If it yields
+                nothing, the action is unavailable.
+            start: The start state, or a dict from states to their chances.
+            actions: A list of the actions, or a function that gives the actions of a state.
             gamma: The discount.
-            max_states: The search is refused once it finds more.
+            max_states: The search stops with an error once it has found more states than this.
         """
         gamma = checks.number("gamma", gamma, 0, 1)
         return cls(**read_function(step, start, actions, max_states), gamma=gamma)
 
     @classmethod
     def low_rank(cls, features: Any, mu: Any, reward_weights: Any, *, gamma: float = 1.0, initial: Any = 0) -> MDP:
-        """A linear MDP, in one of two forms. It is kept as factors, unless their product has negative terms.
+        """Build a linear MDP from its factors. The shapes say which of two forms is meant.
 
-        With shapes `(S, A, d)`, `(d, S)` and `(d,)`, `P(t | s, a) = features[s, a] @ mu[:, t]` and
-        `r(s, a) = features[s, a] @ reward_weights`. Any factors will do whose product holds distributions.
+        In the standard form, `P(t | s, a) = features[s, a] @ mu[:, t]` and `r(s, a) = features[s, a] @ reward_weights`.
+        Any factors will do whose product holds distributions. If a term of that product is negative, the factors are
+        multiplied out, which is refused if `S * A * S` is over 20 million.
 
-        With shapes `(S, d)`, `(d, A, S)` and `(d, A)`, `P(t | s, a) = features[s] @ mu[:, a, t]` and
-        `r(s, a) = features[s] @ reward_weights[:, a]`. Each row of `features` and each `mu[j, a]` is a distribution.
+        In the other form, `P(t | s, a) = features[s] @ mu[:, a, t]` and `r(s, a) = features[s] @ reward_weights[:, a]`.
+        Each row of `features` and each `mu[j, a]` must be a distribution.
+
+        Args:
+            features: Shape `(S, A, d)` in the standard form, and `(S, d)` in the other.
+            mu: Shape `(d, S)` or `(d, A, S)`.
+            reward_weights: Shape `(d,)` or `(d, A)`.
+            gamma: The discount.
+            initial: The start state, or a distribution over the states.
         """
         return cls(**read_linear(features, mu, reward_weights), gamma=gamma, initial=initial)
 
@@ -173,18 +199,22 @@ class MDP:
         state: Callable[[Any], Any] | None = None,
         max_states: int = 10**6,
     ) -> MDP:
-        """From an env's table `P` where that describes it, and else by taking every branch of its own `step`.
+        """Build an exact model of an env, from its table `P` or by following every outcome of its own `step`.
 
-        An env that cannot be read exactly is refused. A time limit is no part of the model.
+        The env's time limit is not part of the model. A table may be on a wrapper, or on an env of the old `gym`.
+        Taxi's `action_mask` is kept as advice. Its states after a delivery, which no episode reaches, are terminal.
 
         Args:
-            env: A small env with `Discrete` actions. Its wrappers are part of it, and it is left as it was.
+            env: A small env with `Discrete` actions. Its wrappers count as part of it. It is left as it was.
             gamma: The discount.
-            initial: Replaces the start of an env that has a table.
-            seeds: The starts are those of `reset(seed=...)` for these, in place of all that `reset` can give.
-            ignore: The names of attributes to hold at their first value, such as a count of the steps.
-            state: A function of `env` that says what its state is, in place of all its attributes.
-            max_states: Exploring is refused once it finds more.
+            initial: For an env with a table, a start to use in place of its `initial_state_distrib` or `isd`.
+            seeds: Start only where `reset(seed=...)` does for these seeds, each equally often.
+            ignore: Attributes to hold at their first value, such as `"step_count"` or `"logger.lines"`.
+            state: A function that gets `env` and says what its state is. By default, all its attributes count.
+            max_states: Exploring stops with an error once it has found more states than this.
+
+        Raises:
+            ValueError: If the env cannot be read exactly. The message says why.
         """
         from exactrl.mdp.readers.envs import read_env  # the explorer is large, and most programs never need it
 
@@ -192,15 +222,20 @@ class MDP:
         return cls(**read_env(env, initial, seeds, ignore, state, max_states).arguments, gamma=gamma)
 
     def with_horizon(self, horizon: int, gamma: float = 1.0) -> MDP:
-        """The task of `horizon` steps, discounted by `gamma`: a state for each time and state that can be reached.
+        """The task that ends after `horizon` steps, with a state for each time and each state that can be reached then.
 
-        A new state's `levels` entry is the time, and its `positions` entry is the state of this model. If every
-        episode ends sooner, so do the levels.
+        A new state's entry in `levels` is the time, and its entry in `positions` is the state of this model. Its name
+        is `(time, name)`, and its features end in a one-hot code of the time. The levels of a large model share its
+        transitions, so memory grows only with the number of new states and actions.
+
+        Args:
+            horizon: The number of steps. If every episode ends sooner, the new model has fewer levels.
+            gamma: The discount of the new model. This model's own discount is not carried over.
         """
         return with_attributes(unroll(self, horizon, gamma))
 
     def with_observations(self, observations: Any, observation_space: Any) -> MDP:
-        """The same model, with one of `observations` for each state. Its envs show them by default."""
+        """The same model, with an observation from `observation_space` for each state. Its envs give those by default."""
         if self.base is not None:
             raise ValueError("give the model its observations first, and then its horizon")
         observed = read_observed(observations, observation_space, self.n_states)
@@ -230,7 +265,7 @@ class MDP:
 
     @cached_property
     def aliased(self) -> bool:
-        """Whether one of its own observations hides several live states, so that `solve` may beat every agent."""
+        """Whether two non-terminal states have the same observation. `solve` may then beat every real agent."""
         return self.observed is not None and self.observed.hides_states(~self.terminal)
 
     @property
@@ -257,7 +292,7 @@ class MDP:
 
     @cached_property
     def ends(self) -> Bools:
-        """`terminal`, and at gamma 1 without levels also the states whose every action stays there for no reward."""
+        """A mask of the terminal states, and at gamma 1 without levels of those that only stay put for no reward."""
         unpaid = ~self.terminal & ~self.rewards.any(axis=1)
         if self.gamma < 1 or self.horizon is not None or not unpaid.any():
             return self.terminal
@@ -318,12 +353,16 @@ class MDP:
         return self.transitions.to_dense(), np.where(self.available, self.rewards, -np.inf)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the model to an `.npz` file, atomically."""
+        """Write the model to an `.npz` file.
+
+        Names that are numbers, strings, or tuples or frozen sets of those are kept as they are. Any other name is kept
+        as its `repr`, and `index_of` still finds it.
+        """
         storage.save(path, "model", files.FORMAT_VERSION, files.storable(content_of(self)))
 
     @classmethod
     def load(cls, path: storage.PathLike) -> MDP:
-        """Read a model that `save` wrote, and check it as any other."""
+        """Read and check a model that `save` wrote."""
         with storage.load(path, "model", files.FORMAT_VERSION) as content:
             try:
                 return _from_content(content)

@@ -22,10 +22,12 @@ _ROUNDING = 1e-11  # of a rise, after that many sweeps
 
 
 def diameter(mdp: MDP) -> float:
-    """The most steps that it takes, on average and by the quickest policy, to go from one state to another.
+    """The longest expected journey from one state to another, when each journey uses the quickest policy.
 
-    It is infinite if some state cannot reach another, as where episodes end. Otherwise it needs all pairs of states,
-    and is refused past 4,000 states, or 1,500 of a low-rank model.
+    It is infinite if some state cannot reach another, as in any model with a terminal state.
+
+    Raises:
+        ValueError: If it is finite and the model has over 4,000 states, or over 1,500 for a low-rank model.
     """
     if not is_irreducible(mdp, uniform_policy(mdp)):
         return math.inf

@@ -13,12 +13,16 @@ from exactrl.mdp import MDP
 
 
 def direct_gradient(mdp: MDP, policy: Policy) -> Floats:
-    """`d(s) Q(s, a)`, where d is the occupancy: the gradient in the action probabilities themselves."""
+    """The `(S, A)` gradient of a policy's value in its action probabilities: `d(s) Q(s, a)`, where d is the occupancy.
+
+    It is 0 for an unavailable action. At gamma 1 it is `-inf` or NaN for an action after which the policy might never
+    end.
+    """
     return _weighed(evaluate(mdp, policy).Q, occupancy(mdp, policy)[:, None] * mdp.available)
 
 
 def softmax_gradient(mdp: MDP, policy: Policy) -> Floats:
-    """`d(s) pi(a | s) (Q(s, a) - V(s))`: the gradient in the logits."""
+    """The `(S, A)` gradient of a policy's value in its logits: `d(s) pi(a | s) (Q(s, a) - V(s))`, d the occupancy."""
     table, values = read_policy(mdp, policy), evaluate(mdp, policy)
     return _weighed(values.Q, occupancy(mdp, table)[:, None] * table, values.V[:, None])
 
@@ -26,8 +30,8 @@ def softmax_gradient(mdp: MDP, policy: Policy) -> Floats:
 def natural_gradient(mdp: MDP, policy: Policy) -> Floats:
     """The softmax gradient times the pseudo-inverse of the Fisher matrix, which is averaged over the visitation.
 
-    That is the advantage times the total occupancy, H or `1 / (1 - gamma)`, less a constant in each state. It is 0
-    for the pairs that the policy never takes.
+    That equals the advantage times the total occupancy, minus a constant in each state. It is 0 for the pairs of a
+    state and an action that the policy never takes.
     """
     table, action_values = read_policy(mdp, policy), evaluate(mdp, policy).Q
     centres = action_values.mean(axis=1, keepdims=True, where=table > 0)

@@ -16,9 +16,9 @@ _ENTRIES_A_BLOCK = 2**22
 
 
 def action_gaps(mdp: MDP) -> Floats:
-    """`V*(s) - Q*(s, a)`, which is exactly 0 for the actions that `solve` finds optimal.
+    """The `(S, A)` gaps `V*(s) - Q*(s, a)`. They are exactly 0 for optimal actions, and infinite for unavailable ones.
 
-    It is infinite for an unavailable action. In a trap at gamma 1, no action is better than another.
+    At gamma 1, all available actions have a gap of 0 in a state whose optimal value is not finite.
     """
     best = solve(mdp)
     values = np.where(np.isfinite(best.V), best.V, 0.0)
@@ -30,11 +30,14 @@ def action_gaps(mdp: MDP) -> Floats:
 
 
 def mismatch_coefficient(mdp: MDP, min_probability: float) -> float:
-    """Dim and Mansour's `D_rho` of a levelled model, where rho is `min_probability`.
+    """Dim and Mansour's distribution mismatch coefficient `D_rho`.
 
-    It is the largest ratio of a state's occupancy under the maximum-entropy optimal policy to that under any policy
-    which gives each available action a probability of at least rho. It is infinite past the range of a float. Each
-    state takes a backward pass, so it is refused where the states times the entries of the transitions exceed 1e10.
+    It is the largest ratio of a state's occupancy under the optimal policy of `solve` to its occupancy under any policy
+    that gives each available action a probability of at least rho. It is infinite if that is too large for a float.
+
+    Args:
+        mdp: A levelled model. Its number of states times its number of transitions may be at most 1e10.
+        min_probability: rho, from 0 to `1 / A`.
     """
     require_model(mdp)
     if mdp.levels is None:

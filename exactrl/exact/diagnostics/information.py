@@ -19,7 +19,7 @@ _references: WeakKeyDictionary[MDP, tuple[Floats, Floats]] = WeakKeyDictionary()
 
 
 def entropy(mdp: MDP, policy: Policy | None = None, *, logits: ArrayLike | None = None, start: Any = None) -> float:
-    """The entropy of a policy's actions, averaged over the visitation of the maximum-entropy optimal policy.
+    """The entropy of a policy's actions in nats, averaged over the `visitation` of the policy that `solve` gives.
 
     So all policies are judged on the same states. The arguments are those of `kl_from_optimal`.
     """
@@ -33,15 +33,16 @@ def entropy(mdp: MDP, policy: Policy | None = None, *, logits: ArrayLike | None 
 def kl_from_optimal(
     mdp: MDP, policy: Policy | None = None, *, logits: ArrayLike | None = None, start: Any = None
 ) -> float:
-    """`KL(optimal, policy)`, averaged over the visitation of the maximum-entropy optimal policy.
+    """`KL(optimal, policy)` in nats, averaged over the `visitation` of the optimal policy that `solve` gives.
 
-    It is infinite only if, in a state that the optimal policy visits, an optimal action has probability 0.
+    It is infinite only if an optimal action has probability 0 in a state that the optimal policy visits.
 
     Args:
-        policy: `(S, A)` probabilities, or one action for each state.
-        logits: In place of `policy`, its logits or log-probabilities, which stay exact where probabilities underflow.
-            Those of unavailable actions are left out of the softmax.
-        start: The state or distribution that the visitation starts from. By default, `mdp.initial`.
+        mdp: The model.
+        policy: A policy in any form that `evaluate` takes.
+        logits: The `(S, A)` logits or log-probabilities, in place of `policy`. Use these for a softmax policy, whose
+            probabilities may underflow to 0. The logits of unavailable actions are left out of the softmax.
+        start: The start state, a distribution, or a dict of chances. By default it is the model's own start.
     """
     logs = log_policy(mdp, policy, logits)
     optimal, weights = _reference(mdp, start)

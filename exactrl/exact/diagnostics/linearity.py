@@ -24,17 +24,16 @@ _LEAST_ROOT = 1e-250  # a weight that underflows still decides what the others l
 
 
 class LinearResiduals(NamedTuple):
-    """The largest errors of least-squares fits on the features, over the available pairs.
+    """The largest errors that remain when a model is fitted to its features by least squares.
 
-    A state's features have a fit for each action. A pair's have one, or after `with_horizon` one for each level.
-
-    Assumption 1.3 of Hu, Ji and Telgarsky asks that the first two be 0. Every policy's Q is linear if the first and
-    the last are.
+    Features of the state get a fit for each action. Features of the state and the action get one fit, or after
+    `with_horizon` one for each level. Assumption 1.3 of Hu, Ji and Telgarsky says that `reward` and `next_features` are
+    0. The Q of every policy is linear in the features if `reward` and `low_rank` are 0.
 
     Attributes:
-        reward: Of a mean reward.
-        next_features: Of an entry of the next state's expected features.
-        low_rank: Of a distribution of the next state, as a share of its Euclidean norm. Below 1e-6 it reads 0.
+        reward: The error in a mean reward.
+        next_features: The error in an entry of the expected features of the next state.
+        low_rank: The error in a distribution of the next state, relative to its Euclidean norm. Below 1e-6 it is 0.
     """
 
     reward: float
@@ -43,11 +42,23 @@ class LinearResiduals(NamedTuple):
 
 
 def td_fixed_point(mdp: MDP, policy: Policy, features: ArrayLike | None = None) -> Floats:
-    """The weights U, `(d, A)`, at which the expected TD update under `policy` is 0. Its Q is `features @ U`.
+    """The weights U at which the expected update of linear TD under a policy is 0. They estimate Q as `features @ U`.
 
-    Steps are weighed as a long run takes them: by the stationary distribution, or by the visits of an episode. U has
-    no part that those steps leave open. `features` are by default the model's, and one-hot if it has none.
-    For features of the state and the action U is `(d,)`, and after `with_horizon` it has a column for each level.
+    Steps are weighted by the stationary distribution, or by the visits of an episode if episodes end. A step counts
+    however rare it is. If the steps do not determine U, the solution with the least norm is returned.
+
+    Args:
+        mdp: The model.
+        policy: A policy in any form that `evaluate` takes.
+        features: Shape `(S, d)` or `(S, A, d)`. By default they are `mdp.features`, or one-hot if that is None. It is
+            None for `LevelledMDP` and the locks, so pass their observations to work with those.
+
+    Returns:
+        Shape `(d, A)` for features of the state, and `(d,)` for features of the state and the action. After
+            `with_horizon`, the latter have a column for each level.
+
+    Raises:
+        ValueError: If the features are nearly dependent, with a condition number of about 1e10 or more.
     """
     table, blocks = read_policy(mdp, policy), blocks_of(mdp, features)
     undiscounted = variant(mdp, gamma=1.0, ends=mdp.ends)
@@ -85,9 +96,12 @@ def td_fixed_point(mdp: MDP, policy: Policy, features: ArrayLike | None = None) 
 
 
 def linear_residuals(mdp: MDP, features: ArrayLike | None = None) -> LinearResiduals:
-    """How far the non-terminal states are from a linear MDP in `features`, by default the model's.
+    """How far a model is from being linear in its features, over the available actions of its non-terminal states.
 
-    A model without features is one-hot, and so linear.
+    Args:
+        mdp: The model.
+        features: Shape `(S, d)` or `(S, A, d)`. By default they are `mdp.features`, or one-hot if that is None. It is
+            None for `LevelledMDP` and the locks, so pass their observations to work with those.
     """
     given, blocks = features_of(mdp, features), blocks_of(mdp, features)
     if given is None or blocks is None:

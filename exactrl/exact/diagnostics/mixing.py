@@ -26,7 +26,10 @@ _ROUNDING = 1e-14  # a distance of exactly epsilon is enough
 
 
 def is_irreducible(mdp: MDP, policy: Policy) -> bool:
-    """Whether `policy` can lead from every state to every other. It cannot if there is a terminal state."""
+    """Whether `policy` can lead from every state to every other, with however small a probability.
+
+    It is false for a model with a terminal state.
+    """
     table = read_policy(mdp, policy)
     if mdp.terminal.any():
         return False
@@ -35,7 +38,11 @@ def is_irreducible(mdp: MDP, policy: Policy) -> bool:
 
 
 def period(mdp: MDP, policy: Policy) -> int:
-    """The greatest common divisor of the return times of the states that `policy` keeps visiting. 1 is aperiodic."""
+    """The period of the states that `policy` keeps visiting. A period of 1 means that its chain is aperiodic.
+
+    Raises:
+        ValueError: If the model has terminal states, or the chain has several closed classes.
+    """
     graph = _graph(mdp, read_policy(mdp, policy))
     if (recurrent := _closed_class(graph)) is None:
         raise ValueError("the policy's chain has several closed classes, so its period depends on the start")
@@ -43,9 +50,18 @@ def period(mdp: MDP, policy: Policy) -> int:
 
 
 def stationary_distribution(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
-    """The share of its time that `policy` spends in each state in the long run, on average over its runs.
+    """The share of time that a policy spends in each state in the long run, on average over its runs.
 
-    `start` is a state or a distribution, by default `mdp.initial`. It matters if the chain has several closed classes.
+    Even tiny shares keep their digits for an exactly low-rank model, and for up to 1,000 recurrent states of any other.
+    Beyond that, the result has the accuracy of `occupancy`. The start matters only if there are several closed classes.
+
+    Args:
+        mdp: The model.
+        policy: A policy in any form that `evaluate` takes.
+        start: The start state, a distribution, or a dict of chances. By default it is the model's own start.
+
+    Raises:
+        ValueError: If the model has terminal states, or a large chain mixes too slowly for that accuracy.
     """
     table, starts = read_policy(mdp, policy), read_start(mdp, start)
     nodes = _reached_classes(mdp, table, starts)
@@ -62,10 +78,17 @@ def stationary_distribution(mdp: MDP, policy: Policy, start: Any = None) -> Floa
 
 
 def mixing_time(mdp: MDP, policy: Policy, epsilon: float = 0.25) -> float:
-    """The fewest steps that bring every start within total variation `epsilon` of the stationary distribution.
+    """The fewest steps that bring the chain from any start to within `epsilon` of its stationary distribution.
 
-    It is infinite if the chain is periodic or the start decides where it settles. Otherwise it takes powers of an
-    `S x S` array, and is refused past 2,000 states. `epsilon` is from 1e-9 to 0.49.
+    It is infinite if the chain is periodic or has several closed classes.
+
+    Args:
+        mdp: The model.
+        policy: A policy in any form that `evaluate` takes.
+        epsilon: The distance in total variation, from 1e-9 to 0.49.
+
+    Raises:
+        ValueError: If the model has terminal states or over 2,000 states, or the answer is over `2 ** 40`.
     """
     table, epsilon = read_policy(mdp, policy), checks.number("epsilon", epsilon, 1e-9, 0.49)
     graph = _graph(mdp, table)

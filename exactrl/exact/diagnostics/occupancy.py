@@ -15,15 +15,20 @@ from exactrl.mdp.transitions import UnrolledTransitions
 
 
 def occupancy(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
-    """The expected number of steps taken from each state, the step at time t counting `gamma ** t`.
+    """The expected number of steps taken from each state, where the step at time t counts `gamma ** t`.
 
-    `start` is a state or a distribution, by default `mdp.initial`. No step is taken from a terminal state.
+    It is 0 at terminal states. The errors sum to at most 1e-9 of the total.
+
+    Args:
+        mdp: The model.
+        policy: A policy in any form that `evaluate` takes.
+        start: The start state, a distribution, or a dict of chances. By default it is the model's own start.
     """
     return PolicySystem(mdp, read_policy(mdp, policy)).visits(read_start(mdp, start))
 
 
 def visitation(mdp: MDP, policy: Policy, start: Any = None) -> Floats:
-    """The occupancy as a distribution: times `1 - gamma` in a continuing task, and over H in a levelled one."""
+    """The `occupancy` for the same arguments, scaled to sum to 1."""
     visits = occupancy(mdp, policy, start)
     if not visits.any():
         raise ValueError("every episode from this start is over before its first step, so nothing is visited")

@@ -18,6 +18,7 @@ Preconditioner: TypeAlias = Callable[[Floats, bool], Floats]  # takes the right-
 Methods: TypeAlias = Iterator[tuple[Preconditioner, bool]]  # by rising cost; each with whether it is exact
 
 _SMALL_RANK = 128  # up to here, the direct low-rank solution costs no more than Krylov steps
+_WORTH_DENSE = 10_000  # entries
 _BLOCK = 1 << 20  # entries of a temporary array
 _ELIMINATIONS = ((20, 0.0), (100, 1e-2), (400, 1e-3), (2000, 1e-4), (10_000, 0.0))  # effort, and what is negligible
 
@@ -71,9 +72,10 @@ class LinearSolver:
         return product
 
     @cached_property
-    def _matrix(self) -> Sparse:
+    def _matrix(self) -> Any:
         assert self._chain is not None
-        return _as_matrix(self._chain)
+        is_full = len(self._chain.weights) > len(self._idle) ** 2 / 2 > _WORTH_DENSE
+        return _with_repeats(self._chain).toarray() if is_full else _as_matrix(self._chain)
 
     def _iterate(self, right: Floats, guess: Floats, transposed: bool, precision: float) -> tuple[Floats, bool]:
         """Krylov steps, for as long as they make good progress, and whether they got there."""
@@ -94,12 +96,16 @@ class LinearSolver:
 
 
 def _as_matrix(chain: Chain) -> Sparse:
+    matrix = _with_repeats(chain).copy()
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _with_repeats(chain: Chain) -> Sparse:
     from scipy.sparse import csr_array
 
     arrays = chain.weights, chain.columns.view(np.int32), chain.starts.view(np.int32)
-    matrix = csr_array(arrays, shape=(len(chain.leaks), len(chain.leaks)), copy=True)
-    matrix.sum_duplicates()
-    return matrix
+    return csr_array(arrays, shape=(len(chain.leaks), len(chain.leaks)))
 
 
 def _sparse_methods(chain: Chain) -> Methods:

@@ -1,4 +1,9 @@
-"""A solver module for each criterion, and the iterations that they share."""
+"""A solver module for each criterion, and the iterations that they share.
+
+A levelled model takes one backward pass. Other sparse models begin with modified policy iteration, and low-rank ones
+with policy iteration. Average reward uses policy iteration from a discounted solution. Where the first method cannot
+prove the accuracy, policy iteration goes on from its result, and at gamma 1 in decimals if need be.
+"""
 
 from typing import Protocol
 

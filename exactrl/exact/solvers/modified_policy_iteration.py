@@ -63,11 +63,14 @@ class OutwardIteration:
         self._places[self._order] = np.arange(mdp.n_states)
         rows, self._leaks = gauss_seidel.reordered(mdp, self._order, self._places)
         self._sweeper = Sweeper(rows, 1.0, mdp.n_states)
+        self._is_dense = mdp.n_states > _SMALL and mdp.transitions.size > mdp.rewards.size * mdp.n_states / 4
         self._eliminating = mdp.gamma < 1  # at gamma 1, a greedy policy need not end
 
     def run(self, values: Floats, tolerance: float, rounds: int = _ROUNDS) -> tuple[Floats, Ints, bool]:
         """Better values, the actions that they suggest, and whether sweeps have no more to offer."""
         values = values[self._order]
+        if self._is_dense:  # news spreads in one sweep, and Krylov steps remove the slow error that is left
+            rounds = min(rounds, 2)
         for _ in range(rounds + len(values)):
             first, end, switched = self._sweeper.improve(values, tolerance)
             if first >= end or not rounds:
