@@ -235,7 +235,7 @@ class MDP:
         return with_attributes(unroll(self, horizon, gamma))
 
     def with_observations(self, observations: Any, observation_space: Any) -> MDP:
-        """The same model, with an observation from `observation_space` for each state. Its envs give those by default."""
+        """The same model, with one of `observations` for each state. Its envs give those by default."""
         if self.base is not None:
             raise ValueError("give the model its observations first, and then its horizon")
         observed = read_observed(observations, observation_space, self.n_states)
