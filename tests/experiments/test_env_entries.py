@@ -219,6 +219,9 @@ def test_our_agents_keep_the_range_of_rewards_where_it_must_hold_and_a_note_says
     assert "range of rewards" not in " ".join(run.notes)
     (run,) = runs(compare(river(wrappers=[SlipsOnce]), agent, seeds=1, timesteps=20))
     assert any("not told the range of rewards" in note and "same dynamics" in note for note in run.notes)
+    agent["args"] |= {"reward_range": (0, 1), "pool": True}
+    (run,) = runs(compare(river(wrappers=[SlipsOnce]), agent, seeds=1, timesteps=20))
+    assert not any("range of rewards" in note or "same dynamics" in note for note in run.notes)
 
 
 def test_an_optimist_learns_to_end_a_costly_episode_where_states_look_alike(compare):

@@ -156,7 +156,7 @@ class Training:
         # Out of the supervision's cycle: files that the garbage collector closes lose what they have not yet written.
         agent, supervision.agent = supervision.agent, None
         if self.wrappers and isinstance(agent, Agent):
-            notes += _what_wrappers_hid(agent, self.scorer.mdp)
+            notes += _what_wrappers_hid(agent, self.scorer.mdp, self.maker.args)
         return agent, measurements.outcome(supervision.regret_name, notes + supervision.notes, elsewhere)
 
     def _make(self, env: Any) -> Any:
@@ -191,13 +191,14 @@ def _steps_compared(inner: Any, outer: Any, refuse: Callable[[str], NoReturn]) -
         yield
 
 
-def _what_wrappers_hid(agent: Agent, mdp: MDP) -> list[str]:
+def _what_wrappers_hid(agent: Agent, mdp: MDP, given: dict[str, Any]) -> list[str]:
     """Our agents take less for granted under a wrapper that they do not know, even if it changes nothing."""
-    problem, levels, given = agent.problem, agent.problem.levels, getattr(agent.hyperparameters, "reward_range", None)
+    problem, levels = agent.problem, agent.problem.levels
+    may_pool = levels is None or levels.homogeneous or given.get("pool") is not None
     is_hidden = {
-        "the range of rewards": problem.reward_range is None and given is None,
+        "the range of rewards": problem.reward_range is None and given.get("reward_range") is None,
         "the states in which episodes can end": problem.hidden_ends and agent.episodic and problem.can_end,
-        "that all levels have the same dynamics": mdp.homogeneous and levels is not None and not levels.homogeneous,
+        "that all levels have the same dynamics": mdp.homogeneous and not may_pool,
         "the level of each state": mdp.levels is not None and (levels is None or levels.by_step),
     }
     hidden = ", nor ".join(fact for fact in is_hidden if is_hidden[fact])
