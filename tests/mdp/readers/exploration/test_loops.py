@@ -39,6 +39,15 @@ def three_tries(rng):
     return 0
 
 
+def in_turn(rng):
+    first = second = 0
+    while not first:
+        first = rng.integers(3)
+    while second in (0, first):
+        second = rng.integers(4)
+    return 10 * first + second
+
+
 def swallowing(rng):
     try:
         return other_than(rng, 0, 1)
@@ -59,6 +68,8 @@ def seldom_satisfied(rng):
         (lambda rng: 10 * rng.integers(2) + other_than(rng, 0, 2), {1: 1 / 6, 3: 1 / 3, 11: 1 / 6, 13: 1 / 3}),
         (lambda rng: sum(other_than(rng, 0, 2) for _ in "aa"), {2: 1 / 9, 4: 4 / 9, 6: 4 / 9}),
         (rising_pair, {12: 6 / 26, 13: 8 / 26, 23: 12 / 26}),
+        (lambda rng: 10 * other_than(rng, 0, 2) + other_than(rng, 0, 1, 2), {13: 1 / 3, 33: 2 / 3}),
+        (in_turn, dict.fromkeys([12, 13, 21, 23], 1 / 4)),
         (ruin, {0: 14 / 15, 4: 1 / 15}),
         (three_tries, {0: 1 / 8, 1: 7 / 8}),
         (swallowing, {2: 3 / 7, 3: 4 / 7}),

@@ -111,5 +111,9 @@ class Branches:
 
     def refuse(self, reason: str) -> NoReturn:
         """Interrupt the env, and blame the line that it is running."""
-        self.refusal = self.refusal or f"at {calling_line()}, {reason}"
+        self.interrupt(f"at {calling_line()}, {reason}")
+
+    def interrupt(self, reason: str) -> NoReturn:
+        """Leave the env's code."""
+        self.refusal = self.refusal or reason
         raise Interruption

@@ -1,20 +1,22 @@
 """The exact outcomes of a call with a loop that draws until it is satisfied, whose tree of draws has no end.
 
-The call is stopped each time that a `while` loop comes round after a draw. Two stops in the same loop, with equal
+The call is stopped whenever it comes to the head of a `while` loop after a draw. Two stops at one place, with equal
 variables in the env and in every running function, have the same future. So the stops are the states of a finite
-Markov chain, and the chance of each outcome follows from the expected number of visits to each of them.
+Markov chain, and the chance of each outcome follows from the expected number of visits to each of them. The return from
+a function with such a loop is a stop too, so that what follows is run once, however many draws the loop refused.
 
-Python also keeps values that no variable shows, such as the iterator of a `for` loop. They cannot change while one
-`while` loop runs, so two stops count as one only if the same draws led into their loop.
+Python also keeps values that no variable shows, such as the iterator of a `for` loop or the first half of a sum. So two
+stops count as one only if they have the same origin: the same draws led to a point since which none of those values
+can have changed. That point is the call of the function, or in a function that has such values, the entry to the loop.
 """
 
-import dataclasses
 import dis
+import functools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from types import FrameType
-from typing import Any, TypeVar
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -29,7 +31,6 @@ _Result = TypeVar("_Result")
 
 _END = -1  # stands for the end of the call, among the numbers of the stops
 _MOST_ROUNDS = 6  # of one loop, by which its variables must have come round again
-_FOR_ITER, _EXTENDED_ARG = dis.opmap["FOR_ITER"], dis.opmap["EXTENDED_ARG"]
 _NEVER_ENDS = "a loop that draws until it is satisfied may never be satisfied, or too seldom to compute with"
 _NEVER_REPEATS = (
     "a loop draws again and again, and its variables never repeat, as when it counts its tries. Draw once, from a "
@@ -37,15 +38,19 @@ _NEVER_REPEATS = (
 )
 
 
-@dataclasses.dataclass(slots=True)
-class _Line:
-    """A place that a running function has reached. The depths count the choices made by its first and latest visit."""
+class _Places(NamedTuple):
+    """The offsets in a function's code at which it may be stopped, and whether it keeps values out of sight there."""
 
-    offset: int
+    heads: frozenset[int]
+    returns: frozenset[int]
+    hides_values: bool
+
+
+class _Origin(NamedTuple):
+    """A point in a run: its number among the origins, and how many choices came before it."""
+
     serial: int
-    first_depth: int
-    latest_depth: int
-    rounds: int = 0
+    depth: int
 
 
 class Loops:
@@ -54,9 +59,9 @@ class Loops:
     def __init__(self, branches: Branches, digest: Callable[[list[Any]], Hashable]) -> None:
         self._branches, self._digest = branches, digest
         self._stops: dict[Hashable, int] = {None: 0}  # the call's beginning is the first
-        self._pending: list[tuple[int, Choices]] = [(0, NO_CHOICES)]
-        self._replayed = self._serial = 0
-        self._stops_at_new = True
+        self._pending: list[tuple[int, Choices, int]] = [(0, NO_CHOICES, 0)]  # each with the way to it
+        self._stops_at_new, self._to_pass = True, 0
+        self._passed = self._origins = 0  # in this run
         self._reached = _END
         self._error: Exception | None = None
 
@@ -86,16 +91,16 @@ class Loops:
         """Every way from each stop to the next one or to the end of the call, with its result and its chance."""
         branches = self._branches
         while self._pending:
-            stop, choices = self._pending.pop()  # the latest first, so that a loop that never repeats shows soon
+            stop, choices, self._to_pass = self._pending.pop()
             branches.restart(choices)
-            self._replayed, more = branches.fixed, True
+            more = True
             while more:
                 result = self._traced(run)
                 yield stop, self._reached, result, branches.free_probability()
                 more = branches.advance()
 
     def _traced(self, run: Callable[[], Any]) -> Any:
-        self._reached, self._serial, before = _END, 0, sys.gettrace()
+        self._reached, self._passed, self._origins, before = _END, 0, 0, sys.gettrace()
         sys.settrace(self._follow)
         try:
             return run()
@@ -108,32 +113,45 @@ class Loops:
             sys.settrace(before)
 
     def _follow(self, frame: FrameType, *_: Any) -> Any:
-        """The tracer of one function's lines. To come to a place again, without going further back, is to loop."""
-        lines: list[_Line] = []
+        """The tracer of one function, if it has a `while` loop."""
+        if in_library(frame) or not (places := _places(frame.f_code)).heads:
+            return None
+        called = self._origin()
+        entered: dict[int, tuple[_Origin, list[int]]] = {}  # each loop under way, and the depth at each of its rounds
 
-        def trace(frame: FrameType, event: str, _: Any) -> Any:
-            if event == "line":
-                offset, depth = frame.f_lasti, self._branches.depth
-                while lines and lines[-1].offset > offset:
-                    lines.pop()
-                if not lines or lines[-1].offset < offset:
-                    self._serial += 1
-                    lines.append(_Line(offset, self._serial, depth, depth))
-                elif depth > (line := lines[-1]).latest_depth and not _is_for_loop(frame):
-                    line.latest_depth, line.rounds = depth, line.rounds + 1
-                    if depth > self._replayed:
-                        self._stop(frame, line)
+        def trace(frame: FrameType, event: str, returned: Any) -> Any:
+            offset, depth = frame.f_lasti, self._branches.depth
+            if event == "return" and offset in places.returns and depth > called.depth:
+                self._stop(frame.f_back, called, None, returned)
+            elif event == "line":
+                for head in [it for it in entered if it > offset]:  # an outer loop has come round
+                    del entered[head]
+                if offset in places.heads:
+                    if offset not in entered:
+                        entered[offset] = self._origin() if places.hides_values else called, [called.depth]
+                    origin, rounds = entered[offset]
+                    if depth > rounds[-1]:
+                        rounds.append(depth)
+                        self._stop(frame, origin, offset, None)
+                        if len(rounds) > _MOST_ROUNDS + 1:
+                            self._branches.refuse(_NEVER_REPEATS)
             return trace
 
-        return None if in_library(frame) else trace
+        return trace
 
-    def _stop(self, frame: FrameType, line: _Line) -> None:
-        if line.rounds > _MOST_ROUNDS:
-            self._branches.refuse(_NEVER_REPEATS)
+    def _origin(self) -> _Origin:
+        self._origins += 1
+        return _Origin(self._origins, self._branches.depth)
+
+    def _stop(self, frame: FrameType | None, origin: _Origin, offset: int | None, returned: Any) -> None:
+        """End the run here, unless it is still on its way to the stop that it goes on from."""
+        self._passed += 1
+        if self._passed <= self._to_pass:
+            return
         choices = self._branches.choices()
         try:
-            values = [part for it in frames_of_call(frame) for part in (None, *it.f_locals.items())]
-            key = line.serial, choices.taken[: line.first_depth], self._digest(values)
+            values = [returned, *(part for it in frames_of_call(frame) for part in (None, *it.f_locals.items()))]
+            key = origin, choices.taken[: origin.depth], offset, self._digest(values)
         except ExplorationError:  # a variable cannot be read, so the loop must end by itself
             return
         except Exception as error:  # it is raised again outside, where the env cannot catch it
@@ -141,20 +159,27 @@ class Loops:
         else:
             if key not in self._stops:
                 self._stops[key] = len(self._stops)
-                self._pending.append((self._stops[key], choices))
+                self._pending.append((self._stops[key], choices, self._passed))
                 if not self._stops_at_new:
                     return
             self._reached = self._stops[key]
-        self._branches.refuse("the loop is stopped")
+        self._branches.interrupt("the run is stopped")
 
 
-def _is_for_loop(frame: FrameType) -> bool:
-    operations = frame.f_code.co_code[frame.f_lasti :: 2]
-    return next(it for it in operations if it != _EXTENDED_ARG) == _FOR_ITER
+@functools.lru_cache(maxsize=1024)
+def _places(code: CodeType) -> _Places:
+    instructions = list(dis.get_instructions(code))
+    iterates = {it.offset for it in instructions if it.opname in ("FOR_ITER", "SEND")}
+    for it in reversed(instructions):  # a jump to a long instruction lands on its prefix
+        if it.opname == "EXTENDED_ARG" and it.offset + 2 in iterates:
+            iterates.add(it.offset)
+    heads = {it.argval for it in instructions if it.opcode in dis.hasjrel and it.argval <= it.offset} - iterates
+    returns = {it.offset for it in instructions if it.opname in ("RETURN_VALUE", "RETURN_CONST")}
+    return _Places(frozenset(heads), frozenset(returns), bool(iterates or code.co_exceptiontable))
 
 
 def _expected_visits(count: int, moves: list[tuple[int, int, float]]) -> Floats:
-    """To each stop, from the chance of each move to another stop, or to the end."""
+    """To each stop, from the chance of each move to another stop or to the end."""
     sources, targets, chances = map(np.array, zip(*moves, strict=True))
     inner = targets != _END
     # The chance of leaving is summed, since subtracting that of staying from 1 would lose a small one.

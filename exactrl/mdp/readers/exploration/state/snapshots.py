@@ -120,7 +120,9 @@ class Variables:
 
     def digest_with(self, further: list[Any]) -> bytes:
         """A digest of the variables as they are and of `further` values, which may share objects with them."""
-        return self._walk([*(it.get(name, ABSENT) for it, name in self._places), *further], self._wholes).digest
+        values = [attributes.get(name, ABSENT) for attributes, name in self._places]
+        values = [(Unknown,) if type(it) is Unknown else it for it in values]  # as `Starts` puts there, for a trial
+        return self._walk([*values, *further], self._wholes).digest
 
     def describe(self) -> dict[str, tuple[bytes, Any]]:
         """The digest and the present value of each variable."""
