@@ -59,9 +59,9 @@ def in_view():
     return (lambda env: whole[2]), (lambda env, new: part.fill(new))
 
 
-def in_key():
-    keyed = {"0": None}
-    return (lambda env: int(*keyed)), (lambda env, new: (keyed.clear(), keyed.update({str(new): None})))
+def in_key(kind=str):
+    keyed = {kind(0): None}
+    return (lambda env: int(*keyed)), (lambda env, new: (keyed.clear(), keyed.update({kind(new): None})))
 
 
 def between_lists():
@@ -80,6 +80,7 @@ PLACES = {
     "large array": lambda: in_item(np.zeros(10**4), 77),
     "view": in_view,
     "key": in_key,
+    "number key": lambda: in_key(int),
     "lists": between_lists,
     "new attribute": lambda: (
         (lambda env: hasattr(env, "on")),

@@ -232,6 +232,8 @@ def shown(value: Any) -> str:
 def _token(value: Any) -> Any:
     """What stands in a key for a value that cannot change, or else `_OBJECT`."""
     cls = type(value)
+    if cls is np.ndarray:
+        return _OBJECT
     if cls is np.int64:
         return 0, int(value)
     if cls is tuple and len(value) < _LONG_TUPLE:
