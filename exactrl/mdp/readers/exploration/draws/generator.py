@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from exactrl.mdp.readers.exploration.draws.branches import MAX_DRAWS, Branches
 from exactrl.mdp.readers.exploration.draws.uniform import Uniform, UniformArray
+
+GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 
 _LARGEST_BINOMIAL = 1000  # beyond it, the coefficients overflow
 

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from exactrl.mdp.readers.exploration.draws.branches import Branches
-from exactrl.mdp.readers.exploration.draws.generator import BranchingGenerator
+from exactrl.mdp.readers.exploration.draws.generator import GENERATORS, BranchingGenerator
 from exactrl.mdp.readers.exploration.refusals import (
     DrawRefused,
     ExplorationError,
@@ -31,7 +31,6 @@ from exactrl.mdp.readers.exploration.refusals import (
     in_library,
     quoted_line,
 )
-from exactrl.mdp.readers.exploration.state.kinds import GENERATORS
 from exactrl.mdp.wrapping import type_name
 
 _CLOCKS = {
@@ -45,7 +44,7 @@ _ENTROPY = {"urandom", "getrandom"}
 _SUSPECT_NAMES = (_CLOCKS | _DATES | _ENTROPY | {"Random", "seed", "uuid1", "uuid4"}) - {"time", "times", "seed"}
 _SUSPECTS = (time, datetime, random.Random, datetime.datetime, datetime.date)
 _CACHED = type(functools.cache(len))
-_ASIDE = ("logging", "importlib._bootstrap", "linecache", "numba.core.dispatcher", "matplotlib.font_manager")
+_ASIDE = ("importlib", "linecache", "logging", "matplotlib", "numba")
 _SEEDED = "a generator is seeded by the system"
 _WITHOUT_FILES = "Keep the state in attributes, and turn any log file off while the env is explored"
 _ADVICE = "Draw from self.np_random instead"
@@ -222,9 +221,9 @@ def _source(function: Any) -> str | None:
 
 
 def _is_aside(frame: types.FrameType | None) -> bool:
-    """Whether the call comes from importing, compiling or logging, which the env's outcome cannot depend on."""
+    """Whether the call comes from importing, compiling, drawing or logging, which the env's outcome cannot depend on."""
     frames = list(frames_of_call(frame))
-    packages = {str(it.f_globals.get("__name__")) for it in frames}
+    packages = {str(it.f_globals.get("__name__")).partition(".")[0] for it in frames}
     return not packages.isdisjoint(_ASIDE) or (bool(frames) and frames[-1].f_back is None)
 
 

@@ -10,7 +10,6 @@ import gc
 import logging
 import pathlib
 import pickle
-import random
 import re
 import threading
 import types
@@ -21,12 +20,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from exactrl.mdp.readers.exploration.draws.generator import GENERATORS
 from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 
 Content = tuple[Any, ...]
 
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), type(...)})
-GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 
 
 class Absent(enum.Enum):
