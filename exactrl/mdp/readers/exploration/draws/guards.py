@@ -221,7 +221,7 @@ def _source(function: Any) -> str | None:
 
 
 def _is_aside(frame: types.FrameType | None) -> bool:
-    """Whether the call comes from importing, compiling, drawing or logging, which the env's outcome cannot depend on."""
+    """Whether the call comes from importing, compiling, drawing or logging, on which no outcome depends."""
     frames = list(frames_of_call(frame))
     packages = {str(it.f_globals.get("__name__")).partition(".")[0] for it in frames}
     return not packages.isdisjoint(_ASIDE) or (bool(frames) and frames[-1].f_back is None)
