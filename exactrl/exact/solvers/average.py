@@ -58,13 +58,13 @@ def solve(mdp: MDP) -> Solved:
         bound, settling = _best_settling(mdp, actions)
         if not found.attains(bound):
             actions, found = _howard(mdp, settling)
-    actions, found = _most_bias(mdp, actions, found)
+    actions, found, tied = _most_bias(mdp, actions, found)
     if not found.attains(bound):
         raise Inaccurate(
             f"cannot show that the gain is within {ACCURACY:g} of the best in float64: the long run takes too long to "
             'set in, or large rewards cancel. Leave out criterion="average", and try a gamma below 1'
         )
-    policy, found = _spread_over_ties(mdp, actions, found)
+    policy, found = _spread_over_ties(mdp, actions, found, tied)
     gain, bias = found.averages
     return Solved(bias, found.advantages + bias[:, None], policy, "policy iteration", actions, gain)
 
@@ -148,19 +148,20 @@ def _with_settling(mdp: MDP, prizes: Floats) -> MDP:
     return MDP(entries, rewards, terminal=[n_states])
 
 
-def _most_bias(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Ints, _Outlook]:
+def _most_bias(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Ints, _Outlook, Bools]:
     """Where tied actions can settle among states whose bias h is below 0 on average, settling there raises it to 0.
 
     A policy with the same gain settles only on ties, and its bias is at most h less the long-run mean of h. So the
     task is that of the average reward -h on the ties, as in Denardo's "Computing a Bias-Optimal Policy in a
-    Discrete-Time Markov Decision Problem".
+    Discrete-Time Markov Decision Problem". It also returns the ties that are left.
     """
     seen = set()
-    while (key := hash(actions.tobytes())) not in seen:
-        seen.add(key)
+    while True:
         bias, tied = found.averages.bias, _ties(mdp, actions, found)
-        if not (tied.sum(axis=1) > 1)[~mdp.ends].any() or bias.min() >= -(slack := ACCURACY * scale_of(bias)):
+        slack, key = ACCURACY * scale_of(bias), hash(actions.tobytes())
+        if key in seen or np.count_nonzero(tied) == mdp.n_states or bias.min() >= -slack:
             break
+        seen.add(key)
         repeatable = end_components(mdp, tied)[0]
         if not (bias[repeatable.any(axis=1)] < -slack).any():
             break
@@ -169,7 +170,7 @@ def _most_bias(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Ints, _Outlook
         if not (better := outlook.averages.gain > slack).any():
             break
         actions, found = _howard(mdp, np.where(better, within.executed[np.arange(mdp.n_states), settling], actions))
-    return actions, found
+    return actions, found, tied
 
 
 def _ties(mdp: MDP, actions: Ints, found: _Outlook) -> Bools:
@@ -180,11 +181,11 @@ def _ties(mdp: MDP, actions: Ints, found: _Outlook) -> Bools:
     return uniform_over_best(mdp, scales, found.advantages, tolerance) + deterministic(mdp, actions) > 0
 
 
-def _spread_over_ties(mdp: MDP, actions: Ints, found: _Outlook) -> tuple[Floats, _Outlook]:
+def _spread_over_ties(mdp: MDP, actions: Ints, found: _Outlook, tied: Bools) -> tuple[Floats, _Outlook]:
     """A uniform choice among the ties, unless that settles elsewhere and so loses bias."""
     (gain, bias), policy = found.averages, deterministic(mdp, actions)
     policy[mdp.ends] = uniform_policy(mdp)[mdp.ends]
-    tied = _ties(mdp, actions, found) | (policy > 0)
+    tied = tied | (policy > 0)
     if (tied != (policy > 0)).any():
         spread = tied / tied.sum(axis=1, keepdims=True)
         with suppress(Inaccurate):

@@ -84,7 +84,7 @@ class SparseTransitions(Transitions):
         return (block @ values).reshape(block.shape[0] // self.n_actions, self.n_actions, values.shape[1])
 
     def push(self, flow: Floats) -> Floats:
-        return flow.ravel() @ self._matrix
+        return np.asarray(self._transposed @ flow.ravel())
 
     def squared_norms(self) -> Floats:
         return np.add.reduceat(self.probabilities**2, self.starts[:-1]).reshape(self.n_states, -1)
@@ -153,6 +153,11 @@ class SparseTransitions(Transitions):
 
         shape = (self.n_states * self.n_actions, self.n_states)
         return csr_array((self.probabilities, self.successors, self.starts), shape=shape)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        """A view. SciPy takes longer to make it than to multiply by a small one."""
+        return self._matrix.T
 
 
 class SplitByReward(NamedTuple):

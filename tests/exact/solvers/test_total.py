@@ -216,3 +216,14 @@ def test_sweeps_alone_find_the_ties_on_a_diagonal(cost):
     best = solve(grid(40, 0.3, -cost, terminal=[1599]))
     assert best.method == "modified policy iteration"
     assert (best.policy[:-1:41, :2] == 0.5).all() and best.policy[1].max() == 1
+
+
+@pytest.mark.parametrize("gamma", [0.99, 1])
+def test_a_dense_model_that_may_end_at_every_step(gamma):
+    rng = np.random.default_rng(0)
+    P, R = rng.dirichlet(np.ones(200), (200, 3)), rng.normal(size=(200, 3))
+    mdp = MDP(P, R, gamma=gamma, terminal=[199], terminal_rewards="ignore")
+    best, uniform = solve(mdp), np.full((200, 3), 1 / 3)
+    assert_accurate(best.V, dense_values(mdp, np.eye(3)[best.actions]))
+    assert_accurate(best.V[:-1], (R + gamma * P @ best.V).max(axis=1)[:-1])
+    assert_accurate(evaluate(mdp, uniform).V, dense_values(mdp, uniform))
