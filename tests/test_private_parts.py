@@ -13,6 +13,7 @@ import exactrl
 from exactrl.scoring import networks
 from exactrl.wrappers import limits
 
+JIT = "boxing", "cache", "compiler", "linking", "objects", "pickling", "pipeline", "surprises"
 NUMBA = [
     "caching:NullCache.load_overload",
     "cgutils:add_global_variable",
@@ -21,6 +22,9 @@ NUMBA = [
     "compiler:DefaultPassBuilder.define_nopython_pipeline",
     "codegen:CodeLibrary.has_dynamic_globals",
     "codegen:CPUCodegen.magic_tuple",
+    "codegen:CPUCodeLibrary._finalize_final_module",
+    "codegen:CPUCodeLibrary._optimize_final_module",
+    "codegen:JitEngine.is_symbol_defined",
     "dispatcher:Dispatcher.get_overload",
     "imputils:lower_setattr_generic",
     "cgutils:get_or_insert_function",
@@ -76,7 +80,7 @@ def test_sb3_keeps_its_last_observations_where_we_look():
     [
         (
             r"numba\.core(?! import event)|import llvmlite",
-            {f"jit/{name}.py" for name in ("boxing", "compiler", "linking", "objects", "pickling", "surprises")},
+            {f"jit/{name}.py" for name in JIT},
         ),
         (
             r"\._(max_episode_steps|elapsed_steps|has_reset|np_random|cached_spec)",

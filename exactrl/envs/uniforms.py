@@ -6,7 +6,7 @@ import numpy as np
 
 from exactrl import checks
 from exactrl.arrays import Floats
-from exactrl.jit import compiled_as, helper
+from exactrl.jit import compiled_as, helper, seldom
 
 _LARGEST_BLOCK = 4096
 
@@ -47,7 +47,7 @@ class Uniforms:
         self.at = at + count
         return at
 
-    @helper
+    @seldom
     def refill(self) -> None:
         """Move the unread numbers to the front, and draw more. Blocks start small, since a seeded reset drops one."""
         unread = self.size - self.at

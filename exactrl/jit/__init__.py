@@ -15,7 +15,18 @@ import numpy as np
 from exactrl.jit.code import KERNEL, OPTIONS, code_of, is_ours, write_back
 from exactrl.jit.layouts import RETURNS, Call, kind_of
 
-__all__ = ["CompileError", "Compiled", "apart", "callback", "compiled", "compiled_as", "helper", "kernel", "write_back"]
+__all__ = [
+    "CompileError",
+    "Compiled",
+    "apart",
+    "callback",
+    "compiled",
+    "compiled_as",
+    "helper",
+    "kernel",
+    "seldom",
+    "write_back",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,6 +41,12 @@ def helper(function: _Function) -> _Function:
     """Mark a function of an inner loop. It checks no bounds, and may neither allocate an array nor return one."""
     # Without numba's runtime there is no reference counting, which would otherwise dominate a 10 ns step.
     vars(function)[OPTIONS] = {"_nrt": False, "boundscheck": False}
+    return function
+
+
+def seldom(function: _Function) -> _Function:
+    """Mark a `helper` that seldom runs. It is called, where a helper is copied into each of its callers."""
+    vars(helper(function))[OPTIONS]["forceinline"] = False
     return function
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
@@ -18,6 +17,14 @@ def stand_in(name: str, dispatcher: Any) -> Any:
     if name not in _stand_ins:
         _dispatchers[name], _stand_ins[name] = dispatcher, _declare(name)
     return _stand_ins[name]
+
+
+def global_pointer(builder: Any, name: str) -> Any:
+    """A variable of the module that is being built. It is null in each new process."""
+    if (holder := builder.module.globals.get(name)) is None:
+        holder = cgutils.add_global_variable(builder.module, cgutils.voidptr_t, name)
+        holder.linkage, holder.initializer = "internal", cgutils.voidptr_t(None)
+    return holder
 
 
 def _declare(name: str) -> Any:
@@ -47,10 +54,7 @@ def _declare(name: str) -> Any:
 
 def _address(context: Any, builder: Any, name: str, given: tuple[Any, ...]) -> Any:
     """Cached code cannot hold an address, so its first call asks Python."""
-    api, label = context.get_python_api(builder), f"exactrl.kernel.{digest((name, given))}"
-    if (holder := builder.module.globals.get(label)) is None:
-        holder = cgutils.add_global_variable(builder.module, api.voidptr, label)
-        holder.linkage, holder.initializer = "internal", ir.Constant(api.voidptr, None)
+    api, holder = context.get_python_api(builder), global_pointer(builder, f"exactrl.kernel.{digest((name, given))}")
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(holder))):
         lock = api.gil_ensure()
         found = api.unserialize(api.serialize_object(_Address(name, given)))

@@ -4,12 +4,16 @@ An object is a pointer to a block that holds its fields, with the objects among 
 block when a call begins, and gives its variables back to the Python object when the call ends.
 """
 
+import functools
+import math
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, errors, imputils
 from numba.core.typing import templates
+
+WORD, _WORD_BYTES = ir.IntType(64), 8
 
 
 class Description(NamedTuple):
@@ -31,19 +35,33 @@ class ObjectType(types.Type):  # type: ignore[misc]
     def description(self) -> Description:
         return DESCRIPTIONS[self.name]
 
-    def block(self, context: Any) -> Any:
-        """LLVM's type for the Python object and then the fields."""
-        fields = self.description.fields.values()
-        parts = (it.block(context) if isinstance(it, ObjectType) else context.get_value_type(it) for it in fields)
-        return ir.LiteralStructType([cgutils.voidptr_t, *parts])
+    def words(self, context: Any) -> int:
+        """The size of the block."""
+        return _offsets(self, context)[None]
 
-    def place(self, context: Any, builder: Any, value: Any, name: str | None) -> Any:
-        """A pointer to a field, or for None to the Python object."""
-        block, index = (
-            builder.bitcast(value, self.block(context).as_pointer()),
-            [None, *self.description.fields].index(name),
-        )
-        return cgutils.gep_inbounds(builder, block, 0, index)
+    def place(self, context: Any, builder: Any, block: Any, name: str) -> Any:
+        """A pointer to a field. For an object, that is its block."""
+        field, offset = self.description.fields[name], _offsets(self, context)[name]
+        place = builder.gep(block, [cgutils.intp_t(offset * _WORD_BYTES)], inbounds=True)
+        if isinstance(field, ObjectType):
+            return place
+        return builder.bitcast(place, context.get_value_type(field).as_pointer())
+
+
+@functools.cache
+def _offsets(kind: ObjectType, context: Any) -> dict[str | None, int]:
+    """The word at which each field begins, and under None that at which the block ends."""
+    offsets, end = dict[str | None, int](), 1  # the first word points to the Python object
+    for name, field in kind.description.fields.items():
+        offsets[name], end = end, end + _words(field, context)
+    return offsets | {None: end}
+
+
+@functools.cache
+def _words(field: Any, context: Any) -> int:
+    if isinstance(field, ObjectType):
+        return field.words(context)
+    return math.ceil(context.get_abi_sizeof(context.get_value_type(field)) / _WORD_BYTES)
 
 
 class Method(types.BoundFunction):  # type: ignore[misc]
@@ -95,12 +113,22 @@ def _get(context: Any, builder: Any, kind: ObjectType, value: Any, name: str) ->
         return context.get_function(types.Dispatcher(target), signature)(builder, [value])
     field, place = fields[name], kind.place(context, builder, value, name)
     if isinstance(field, ObjectType):
-        return builder.bitcast(place, cgutils.voidptr_t)
-    found = builder.load(place) if name in variables else _constant(builder, place)
-    if isinstance(field, types.Array) and name not in variables:
-        # With no owner that LLVM can see, the counting of references to it and to its views is optimised away.
-        return builder.insert_value(found, found.type.elements[0](None), 0)
+        return place
+    found = builder.load(place) if name in variables else _borrowed(builder, field, _constant(builder, place))
     return imputils.impl_ret_borrowed(context, builder, field, found)
+
+
+def _borrowed(builder: Any, kind: Any, value: Any) -> Any:
+    """Show LLVM that a constant's arrays have no owner, so that the counting of references is optimised away."""
+    if isinstance(kind, types.Array):
+        return builder.insert_value(value, value.type.elements[0](None), 0)
+    if isinstance(kind, types.BaseTuple):
+        for index, item in enumerate(kind):
+            if isinstance(item, types.Array | types.BaseTuple):
+                value = builder.insert_value(
+                    value, _borrowed(builder, item, builder.extract_value(value, index)), index
+                )
+    return value
 
 
 def _constant(builder: Any, place: Any) -> Any:

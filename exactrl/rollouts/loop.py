@@ -59,7 +59,8 @@ class Actor:
 
     def __init__(self, problem: Problem, *, remembers: bool, looks_ahead: bool, episodic: bool, stride: int) -> None:
         rows = problem.n_states if remembers else 1
-        self.remembers, self.looks_ahead, self.stride = remembers, looks_ahead, stride
+        self.remembers, self.stride = remembers, stride
+        self.looks_ahead = looks_ahead or None  # None is known to the compiler, which then leaves that code out
         self.horizon = problem.horizon if episodic and problem.horizon else NO_LIMIT
         self.available, self.masked = problem.available, problem.masked
         self.cumulative = np.empty((rows, problem.n_actions))
@@ -70,7 +71,9 @@ class Actor:
 def take_steps(world: Any, algorithm: Any, actor: Actor, progress: Progress, steps: int, pause: bool) -> None:
     """Take `steps` steps, or fewer if the log of policies is full or if an update comes while asked to `pause`."""
     stop = progress.steps + steps
-    while _until_update(world, algorithm, actor, progress, stop):
+    while True:  # Python's bytecode repeats a loop's test, so a call there would be compiled twice
+        if not _until_update(world, algorithm, actor, progress, stop):
+            break
         progress.updates += 1
         _update(algorithm, progress.rng)
         if pause:
@@ -111,7 +114,7 @@ def _until_update(world: Any, algorithm: Any, actor: Actor, progress: Progress, 
         next_state += actor.stride * (time + 1)
         truncated |= actor.stride != 0 and time + 1 == actor.horizon
         next_action, last, forced = UNDRAWN, terminated or truncated, cursor.forced and time == 0
-        if actor.looks_ahead and not terminated:
+        if actor.looks_ahead is not None and not terminated:
             next_action = _act(algorithm, actor, progress, next_state)
         elif truncated and not terminated:
             progress.actions.take(1)  # so that the later draws are the same whether or not an algorithm looks ahead

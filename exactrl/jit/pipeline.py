@@ -1,0 +1,94 @@
+"""Our changes to the stages in which numba compiles one function. This uses numba's private parts."""
+
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from llvmlite import binding
+from numba import config
+from numba.core import codegen, compiler, compiler_machinery, errors, typed_passes
+
+from exactrl.jit import CompileError, surprises
+from exactrl.jit.messages import short_message
+
+GUARD_COMPILER = "__guard_compiler__"  # the global of a user's function that compiles the guards to put into it
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _PreventSurprises(compiler_machinery.FunctionPass):  # type: ignore[misc]
+    _name = "exactrl_prevent_surprises"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        surprises.refuse(state)
+        compile_guard = state.func_id.func.__globals__.get(GUARD_COMPILER)
+        if compile_guard is None or not surprises.add_guards(state, compile_guard):
+            return False
+        typed_passes.NopythonTypeInference().run_pass(state)
+        return True
+
+
+class _InlineOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of a callee, which never runs by itself. It is optimised and emitted as part of its callers."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _NotUnrolled(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code with many short loops, as over the actions of a state. Unrolling those costs time and gains none."""
+
+    def _optimize_final_module(self) -> None:
+        for level in (0, int(config.OPT)):  # the first round only inlines, so that reference counts cancel
+            options = binding.create_pipeline_tuning_options(speed_level=level)
+            options.loop_unrolling, options.slp_vectorization = False, bool(config.SLP_VECTORIZE)
+            options.loop_vectorization = bool(config.LOOP_VECTORIZE)
+            builder = binding.create_pass_builder(self._codegen._tm, options)
+            passes = builder.getModulePassManager()
+            passes.add_refprune_pass()
+            passes.run(self._final_module, builder)
+
+
+class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    """Compiles a function, with its callees, to machine code."""
+
+    library_class = codegen.JITCodeLibrary
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_PreventSurprises, typed_passes.NopythonTypeInference)
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, function: FunctionType) -> Any:
+        """The innermost function that fails raises an error that is not numba's, which its callers let through."""
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        try:
+            result = super().compile_extra(function)
+        except (errors.ForceLiteralArg, CompileError):
+            raise
+        except Exception as error:  # numba fails with errors of any kind
+            raise CompileError(short_message(error, function)) from None
+        if self.library_class is not _InlineOnly:  # the callees had no machine code in which to keep their constants
+            for environment in result._find_referenced_environments():
+                result.codegen.set_env(environment.env_name, environment)
+        return result
+
+
+class EntryPointCompiler(KernelCompiler):
+    """Compiles a function of objects, such as the loop of acting and learning."""
+
+    library_class = _NotUnrolled
+
+
+class CalleeCompiler(KernelCompiler):
+    """Compiles a function only as far as its callers need it."""
+
+    library_class = _InlineOnly
