@@ -24,6 +24,7 @@ NUMBA = [
     "codegen:CPUCodegen.magic_tuple",
     "codegen:CPUCodeLibrary._finalize_final_module",
     "codegen:CPUCodeLibrary._optimize_final_module",
+    "codegen:CPUCodeLibrary._optimize_functions",
     "codegen:JitEngine.is_symbol_defined",
     "dispatcher:Dispatcher.get_overload",
     "imputils:lower_setattr_generic",

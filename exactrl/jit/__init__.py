@@ -3,6 +3,10 @@
 Compiled code may call any plain function, and the methods of the plain objects that it is given. Nothing is registered
 with numba under a name, so nothing here changes what other code in the process compiles. All our use of numba's
 private parts is in this folder.
+
+On the way to machine code, `code` gathers a function with all that it reaches, and `layouts` describes the objects that
+it is given. Neither loads numba. `compiler` turns both into numba's dispatchers and types (`objects`, `boxing`,
+`linking`), which `pipeline` compiles, after a look for `surprises`. `cache` keeps the result on disk.
 """
 
 import functools
@@ -23,6 +27,7 @@ __all__ = [
     "compiled",
     "compiled_as",
     "helper",
+    "is_disabled",
     "kernel",
     "seldom",
     "write_back",

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OPTIONS = "__jit_options__"  # the attribute of a function that holds options for numba
-KERNEL = {"forceinline": False}  # a kernel has these very options
+KERNEL = {"forceinline": False}  # a function whose options are this very object is compiled by itself
 
 Binding = tuple[Callable[[str], Any], str, Any]  # a function that looks a name up, the name, and what it gave
 

@@ -1,4 +1,4 @@
-"""Calling a kernel by its address, so that it is compiled once, and not again into each of its callers."""
+"""Calling a kernel by its address, so that it is not compiled into each caller. This uses numba's private parts."""
 
 from typing import Any
 

@@ -29,7 +29,24 @@ class _PreventSurprises(compiler_machinery.FunctionPass):  # type: ignore[misc]
         return True
 
 
-class _InlineOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of a function, which LLVM optimises once all its callees are linked in."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only tidy each function. numba would optimise it in full here, and again in each caller."""
+        passes = binding.create_new_module_pass_manager()
+        if not hasattr(passes, "add_sroa_pass"):  # as with numba 0.61
+            super()._optimize_functions(module)
+            return
+        module.data_layout = self._codegen._data_layout
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
+        passes.run(module, binding.create_pass_builder(self._codegen._tm, binding.create_pipeline_tuning_options(0)))
+
+
+class _InlineOnly(_Library):
     """The code of a callee, which never runs by itself. It is optimised and emitted as part of its callers."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)
@@ -41,7 +58,7 @@ class _InlineOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class _NotUnrolled(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _NotUnrolled(_Library):
     """Code with many short loops, as over the actions of a state. Unrolling those costs time and gains none."""
 
     def _optimize_final_module(self) -> None:
@@ -58,7 +75,7 @@ class _NotUnrolled(codegen.JITCodeLibrary):  # type: ignore[misc]
 class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
     """Compiles a function, with its callees, to machine code."""
 
-    library_class = codegen.JITCodeLibrary
+    library_class: type = _Library
 
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)

@@ -11,7 +11,7 @@ from exactrl.rollouts.copies import pass_on, whose_turn
 from exactrl.rollouts.masks import first_available
 from exactrl.rollouts.policy_log import PolicyLog
 from exactrl.rollouts.problem import Problem
-from exactrl.rollouts.progress import UNDRAWN, Progress
+from exactrl.rollouts.progress import UNDRAWN, Cursor, Progress
 
 _ROUNDING = 1e-6  # of a sum of probabilities
 
@@ -87,48 +87,32 @@ def _update(algorithm: Any, rng: np.random.Generator) -> None:
 
 @helper
 def _until_update(world: Any, algorithm: Any, actor: Actor, progress: Progress, stop: int) -> bool:
-    """Step until the count is `stop`, or until the algorithm asks for an update. Says whether it has."""
+    """Step until the count is `stop`, or until the algorithm asks for an update. Says whether it has.
+
+    This is compiled for each world and algorithm. What needs neither is in other helpers, which are compiled once.
+    """
     cursor, log = progress.cursor, actor.log
-    while progress.steps < stop and progress.episodes < progress.episode_limit:
+    while _goes_on(progress, stop):
         if cursor.over:
             chosen_state, chosen_action = algorithm.choose_start()
             start, forced_action = world.restart(chosen_state, chosen_action)
             cursor.begin(start, forced_action, chosen_state >= 0)
-        state, action, time = cursor.state, cursor.action, cursor.time
-        if log.is_on and time == 0:
+        if log.is_on and cursor.time == 0:
             if log.is_full():
                 break
-            if not actor.remembers or log.updates != progress.updates:
-                tabulate(algorithm, log.states, log.next_table())
-                log.keep_if_new(progress.updates)
-        if time >= actor.horizon:
-            raise ValueError("an episode ran past the horizon")
-
+            _log_policy(algorithm, actor, progress)
+        action = _settled_action(actor, cursor)
         if action == UNDRAWN:
-            action = _act(algorithm, actor, progress, state)
-        # To an algorithm that ignores masks, an unavailable action is one more name for the first available one.
-        is_available = not actor.masked or actor.available[state, action]
-        passed = action if is_available else first_available(actor.available[state])
+            action = _act(algorithm, actor, progress, cursor.state)
+        passed = _action_to_pass(actor, cursor.state, action)
         executed, reward, next_state, terminated, truncated = world.advance(passed, algorithm)
-        action = action if executed == passed else executed
-        next_state += actor.stride * (time + 1)
-        truncated |= actor.stride != 0 and time + 1 == actor.horizon
-        next_action, last, forced = UNDRAWN, terminated or truncated, cursor.forced and time == 0
+        action, next_action = action if executed == passed else executed, UNDRAWN
+        next_state, truncated = _with_time(actor, cursor, next_state, truncated)
         if actor.looks_ahead is not None and not terminated:
             next_action = _act(algorithm, actor, progress, next_state)
-        elif truncated and not terminated:
-            progress.actions.take(1)  # so that the later draws are the same whether or not an algorithm looks ahead
-
-        cursor.state, cursor.action, cursor.time, cursor.over = next_state, next_action, time + 1, last
-        copy = whose_turn(progress.waiting, progress.steps)
-        step = Step(state, action, reward, next_state, next_action, terminated, truncated, last, time, forced, copy)
+        step = _move(actor, progress, action, reward, next_state, next_action, terminated, truncated)
         asks_for_update = algorithm.observe(step)
-        progress.steps += 1
-        if last:
-            progress.episodes += 1
-            progress.reset_episodes += cursor.chosen_start
-            if log.is_on:
-                log.count_episode(cursor.chosen_start)
+        _count(progress, log, step.last)
         pass_on(progress.waiting, world, cursor, progress.steps, actor.stride)
         if asks_for_update is not None and asks_for_update:  # numba cannot test an optional value at once
             return True
@@ -136,16 +120,93 @@ def _until_update(world: Any, algorithm: Any, actor: Actor, progress: Progress, 
 
 
 @helper
+def _goes_on(progress: Progress, stop: int) -> bool:
+    return progress.steps < stop and progress.episodes < progress.episode_limit
+
+
+@helper
+def _log_policy(algorithm: Any, actor: Actor, progress: Progress) -> None:
+    """Keep the policy with which an episode begins, if it may have changed."""
+    log = actor.log
+    if not actor.remembers or log.updates != progress.updates:
+        tabulate(algorithm, log.states, log.next_table())
+        log.keep_if_new(progress.updates)
+
+
+@helper
+def _settled_action(actor: Actor, cursor: Cursor) -> int:
+    """The action that is forced or has been drawn already, or else `UNDRAWN`."""
+    if cursor.time >= actor.horizon:
+        raise ValueError("an episode ran past the horizon")
+    return cursor.action
+
+
+@helper
+def _action_to_pass(actor: Actor, state: int, action: int) -> int:
+    """To an algorithm that ignores masks, an unavailable action is one more name for the first available one."""
+    is_available = not actor.masked or actor.available[state, action]
+    return action if is_available else first_available(actor.available[state])
+
+
+@helper
+def _with_time(actor: Actor, cursor: Cursor, next_state: int, truncated: bool) -> tuple[int, bool]:
+    """The next state and `truncated`, for an actor whose states may count the steps."""
+    time = cursor.time + 1
+    return next_state + actor.stride * time, truncated or (actor.stride != 0 and time == actor.horizon)
+
+
+@helper
+def _move(
+    actor: Actor,
+    progress: Progress,
+    action: int,
+    reward: float,
+    next_state: int,
+    next_action: int,
+    terminated: bool,
+    truncated: bool,
+) -> Step:
+    """Move the cursor to the next state, and give the step that led there."""
+    if actor.looks_ahead is None and truncated and not terminated:
+        progress.actions.take(1)  # so that the later draws are the same whether or not an algorithm looks ahead
+    cursor, last, copy = progress.cursor, terminated or truncated, whose_turn(progress.waiting, progress.steps)
+    state, time, forced = cursor.state, cursor.time, cursor.forced and cursor.time == 0
+    cursor.state, cursor.action, cursor.time, cursor.over = next_state, next_action, time + 1, last
+    return Step(state, action, reward, next_state, next_action, terminated, truncated, last, time, forced, copy)
+
+
+@helper
+def _count(progress: Progress, log: PolicyLog, last: bool) -> None:
+    progress.steps += 1
+    if last:
+        progress.episodes += 1
+        progress.reset_episodes += progress.cursor.chosen_start
+        if log.is_on:
+            log.count_episode(progress.cursor.chosen_start)
+
+
+@helper
 def _act(algorithm: Any, actor: Actor, progress: Progress, state: int) -> int:
-    """Draw from the policy. Counting the bounds below a uniform, unlike searching, has no branch to mispredict."""
+    """Draw from the policy, which is asked only if its probabilities are not remembered."""
     row = state if actor.remembers else 0
-    cumulative = actor.cumulative[row]
     if not actor.remembers or actor.updates_when_filled[row] != progress.updates:
-        _ask(algorithm, state, cumulative)
-        if actor.log.is_on:
-            actor.log.check(state, cumulative)
-        _accumulate(cumulative)
-        actor.updates_when_filled[row] = progress.updates
+        _ask(algorithm, state, actor.cumulative[row])
+        _keep(actor, progress, state, row)
+    return _draw(actor.cumulative[row], progress)
+
+
+@helper
+def _keep(actor: Actor, progress: Progress, state: int, row: int) -> None:
+    """Take in the probabilities that the policy has just written into a row."""
+    if actor.log.is_on:
+        actor.log.check(state, actor.cumulative[row])
+    _accumulate(actor.cumulative[row])
+    actor.updates_when_filled[row] = progress.updates
+
+
+@helper
+def _draw(cumulative: Floats, progress: Progress) -> int:
+    """Counting the bounds below a uniform, unlike searching, has no branch to mispredict."""
     uniform, action = progress.actions.block[progress.actions.take(1)], 0
     for index in range(len(cumulative)):
         action += int(uniform >= cumulative[index])

@@ -73,6 +73,7 @@ class LinearActorCritic(SoftmaxPolicy):
     ) -> None:
         super().__init__(problem)
         self.schedule = Schedule(problem, critic_steps, critic_lr, actor_lr, gamma, warm_start, baseline, schedule)
+        self._gamma = self.schedule.gamma  # if `gamma` read the schedule, each kind of schedule would be compiled apart
         self.features, self.scales, self.centre = problem.pair_features, Scales(problem), Centre()
         self.phase, self.phase_steps, self.steps = 1, 0, 0  # the phase under way, its N, and its steps so far
         checks.size("the weights", self.features.dim)
@@ -89,7 +90,7 @@ class LinearActorCritic(SoftmaxPolicy):
     @property
     def gamma(self) -> float:
         """The discount that the critic uses."""
-        return (self.hyperparameters or self.schedule).gamma
+        return self.hyperparameters.gamma if self.hyperparameters else self._gamma
 
     def set_budget(self, budget: int) -> None:
         self.hyperparameters = self.schedule.hyperparameters(budget)
