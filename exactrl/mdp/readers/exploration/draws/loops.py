@@ -43,6 +43,7 @@ class _Places(NamedTuple):
 
     heads: frozenset[int]
     returns: frozenset[int]
+    jumps: dict[int, int]  # from Python 3.12 on, a loop on one line is reported at its jump, and not at the target
     hides_values: bool
 
 
@@ -120,7 +121,7 @@ class Loops:
         entered: dict[int, tuple[_Origin, list[int]]] = {}  # each loop under way, and the depth at each of its rounds
 
         def trace(frame: FrameType, event: str, returned: Any) -> Any:
-            offset, depth = frame.f_lasti, self._branches.depth
+            offset, depth = places.jumps.get(frame.f_lasti, frame.f_lasti), self._branches.depth
             if event == "return" and offset in places.returns and depth > called.depth:
                 self._stop(frame.f_back, called, None, returned)
             elif event == "line":
@@ -175,7 +176,8 @@ def _places(code: CodeType) -> _Places:
             iterates.add(it.offset)
     heads = {it.argval for it in instructions if it.opcode in dis.hasjrel and it.argval <= it.offset} - iterates
     returns = {it.offset for it in instructions if it.opname in ("RETURN_VALUE", "RETURN_CONST")}
-    return _Places(frozenset(heads), frozenset(returns), bool(iterates or code.co_exceptiontable))
+    jumps = {it.offset: it.argval for it in instructions if it.opname == "JUMP_BACKWARD"}
+    return _Places(frozenset(heads), frozenset(returns), jumps, bool(iterates or code.co_exceptiontable))
 
 
 def _expected_visits(count: int, moves: list[tuple[int, int, float]]) -> Floats:
