@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactrl import checks
-from exactrl.arrays import ONE, Bools, Floats
+from exactrl.arrays import ONE, Bools, Floats, Ints
 from exactrl.exact.accuracy import UNIT
 from exactrl.exact.named_policies import from_action_names, from_rule
 from exactrl.jit import kernel
@@ -28,6 +28,7 @@ def read_policy(mdp: MDP, policy: Policy) -> Floats:
 
     Rows within 1e-6 of a sum of 1 are renormalised. Where episodes end, a row that is no distribution becomes uniform.
     A terminal last state may be left out, since the readers of models append one where they need it.
+    If the model has `Discrete` observations that tell its states apart, there may be a row for each of those.
     """
     table = unchecked_table(mdp, policy)
     if _is_clean(table, mdp.available):
@@ -54,10 +55,10 @@ def unchecked_table(mdp: MDP, policy: Policy) -> Floats:
         return named
     if given.shape == shape:
         return given.copy()
-    if given.shape in ((shape[0] - 1,), (shape[0] - 1, shape[1])) and mdp.terminal[-1] and mdp.horizon is None:
-        return unchecked_table(mdp, np.append(given, np.zeros((1, *given.shape[1:])), axis=0))
     if given.shape == shape[:1]:
         return _from_actions(mdp, given)
+    if given.ndim and given.shape[1:] in ((), shape[1:]) and (rows := _rows_of_states(mdp, len(given))) is not None:
+        return unchecked_table(mdp, given[rows])
     advice = ""
     if mdp.base is not None and given.shape[:1] == (mdp.base.n_states,):
         advice = ". To follow a policy of the model without its horizon at every step, pass policy[mdp.positions]"
@@ -67,6 +68,18 @@ def unchecked_table(mdp: MDP, policy: Policy) -> Floats:
         f"policy must have shape {shape}, a row for each state, or {shape[:1]}, an action for each, "
         f"got {given.shape}{advice}"
     )
+
+
+def _rows_of_states(mdp: MDP, n_rows: int) -> Ints | None:
+    """The row that each state takes from a table that does not have one for each. None if that is not clear."""
+    if mdp.horizon is not None:
+        return None
+    if mdp.observed is not None:
+        fits = np.array_equal(n_rows, getattr(mdp.observed.space, "n", None)) and not mdp.aliased
+        return mdp.observed.indices if fits else None
+    if 0 < n_rows == mdp.n_states - 1 and mdp.terminal[-1]:
+        return np.minimum(np.arange(mdp.n_states), n_rows - 1)
+    return None
 
 
 def _require_available(mdp: MDP, taken: Bools) -> None:

@@ -2,10 +2,12 @@
 
 import itertools
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import exactrl
 from exactrl import MDP, exact
 from exactrl.exact.criterion import variant
 from exactrl.mdp.horizon import unroll
@@ -116,3 +118,35 @@ def test_diagnostics_of_discounted_levels_that_share_their_transitions():
     for function in (exact.action_gaps, exact.diameter, exact.linear_residuals):
         assert_allclose(function(shared), function(own), atol=1e-9)
     assert_allclose(exact.mismatch_coefficient(shared, 0.1), exact.mismatch_coefficient(own, 0.1))
+
+
+class Ledge(gym.Env):
+    """Cell 1 may end the episode, so the model has two states for it. Cells past 4 are never seen."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, n_cells):
+        self.observation_space = gym.spaces.Discrete(n_cells)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 2
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell = max(self.cell + (1 if action else -1), 0)
+        fell = self.cell == 1 and self.np_random.random() < 0.5
+        return self.cell, float(self.cell == 4), fell or self.cell == 4, False, {}
+
+
+@pytest.mark.parametrize("n_cells", [5, 6, 7], ids=["fewer rows than states", "as many", "more"])
+def test_a_table_may_have_a_row_for_each_observation(n_cells):
+    mdp = exactrl.MDP.from_gymnasium(Ledge(n_cells), gamma=0.9)
+    assert mdp.n_states == 6
+    table = np.random.default_rng(0).dirichlet(np.ones(2), n_cells)
+    (stay, right), chain = table[:4].T, np.zeros((4, 4))
+    chain[range(4), [0, 0, 1, 2]], chain[range(3), range(1, 4)] = stay, right[:3]
+    chain[:, 1] /= 2
+    values = np.linalg.solve(np.eye(4) - 0.9 * chain, [0, 0, 0, right[3]])
+    assert exactrl.evaluate(mdp, table).value == pytest.approx(values[2], abs=1e-12)
+    assert exactrl.evaluate(mdp, [0, 0, 1, 1, 0, 0, 0][:n_cells]).value == pytest.approx(0.9)

@@ -31,7 +31,8 @@ def arguments_of(runner: Runner, starts: Starts, search: Search) -> dict[str, An
     _, firsts, classes = np.unique(equivalence_classes(looks, found, rewards), return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     if isinstance(reader.space, spaces.Discrete):
-        order = np.lexsort([firsts, np.array(reader.observations, np.int64)[seen[firsts]]])
+        indices = np.array(reader.observations, np.int64)[seen[firsts]] - reader.space.start
+        order = _by_observation(indices, np.lexsort([firsts, terminal[firsts], indices]))
     firsts, number = firsts[order], np.argsort(order)[classes]  # of each class, and of each state found
 
     initial = _distribution(search, search.starts, number)
@@ -58,6 +59,20 @@ def arguments_of(runner: Runner, starts: Starts, search: Search) -> dict[str, An
         advice = b"".join(masks[state] or b"\1" * n_actions for state in firsts)
         arguments["advised"] = np.frombuffer(advice, bool).reshape(-1, n_actions)
     return arguments
+
+
+def _by_observation(indices: Ints, ranked: Ints) -> Ints:
+    """An order in which each observation's first state has that number, if there are states enough for that.
+
+    So where a table with a row for each observation has the shape of one for each state, it also has its meaning.
+    """
+    if indices.max() >= len(indices):
+        return ranked
+    taken, leaders = np.unique(indices[ranked], return_index=True)
+    order = np.full(len(ranked), -1)
+    order[taken] = ranked[leaders]
+    order[order < 0] = np.delete(ranked, leaders)
+    return order
 
 
 def _distribution(search: Search, starts: list[Arrival], number: Ints) -> Floats:
