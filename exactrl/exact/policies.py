@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from exactrl import checks
@@ -75,9 +76,10 @@ def _rows_of_states(mdp: MDP, n_rows: int) -> Ints | None:
     if mdp.horizon is not None:
         return None
     if mdp.observed is not None:
-        fits = np.array_equal(n_rows, getattr(mdp.observed.space, "n", None)) and not mdp.aliased
-        return mdp.observed.indices if fits else None
-    if 0 < n_rows == mdp.n_states - 1 and mdp.terminal[-1]:
+        space = mdp.observed.space
+        if isinstance(space, Discrete) and space.n == n_rows and not mdp.aliased:
+            return mdp.observed.columns[0][mdp.observed.rows] - space.start
+    elif 0 < n_rows == mdp.n_states - 1 and mdp.terminal[-1]:
         return np.minimum(np.arange(mdp.n_states), n_rows - 1)
     return None
 

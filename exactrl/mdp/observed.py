@@ -58,11 +58,6 @@ class Observed:
         """For a model whose state i is this one's `states[i]`."""
         return dataclasses.replace(self, rows=frozen(self.rows[states]))
 
-    @property
-    def indices(self) -> Ints | None:
-        """Each state's observation, counted from 0. None unless the space is `Discrete`."""
-        return self.columns[0][self.rows] - self.space.start if isinstance(self.space, spaces.Discrete) else None
-
     def hides_states(self, live: Bools) -> bool:
         """Whether two of the `live` states have one observation."""
         return bool(np.bincount(self.rows[live]).max(initial=0) > 1)
