@@ -104,7 +104,7 @@ BUGS = {
     "gamma-ignored": Bug(
         "The target does not discount by the gamma that it was given.",
         "Multiply the next value by gamma, and see that train passes its gamma on to the learner.",
-        [*_with_gamma(1.0), lambda s: s.but(gamma=0.9)],
+        [*_with_gamma(1.0), lambda s: s.but(gamma=0.95), lambda s: s.but(gamma=0.9)],
     ),
     "gamma-twice": Bug(
         "The target discounts each step twice.",

@@ -29,6 +29,8 @@ _BUG_COST, MARGIN = 14.0, 8.0  # as -2 log likelihood: of each bug, and by which
 _CLEAR_GAP, CLEAR_CHANCE = 0.2, 0.6  # between two actions' values, and of the action that the policy should then take
 _MEAN_ACTION_GAP = 0.1  # half of that by which action 1 is better, over all of the probe's steps
 _LONG_RETURNS = np.array([*(lam >= 0.8 for lam in LAMBDAS), *(n > 1 for n in N_STEPS)])
+_BEFORE_DECISIONS = np.isin(NAMES, ["before-left", "before-right", "three-steps"])
+_EXPLORATION = 0.15  # by which it may lower the values there
 _TINY = 1e-6
 
 
@@ -58,16 +60,23 @@ def _signatures_at_random() -> Signatures:
     return signatures(np.full((len(NAMES), N_ACTIONS), 1 / N_ACTIONS))
 
 
-def _signatures_for(run: Run, policy: Floats) -> Signatures:
-    """Where a bug makes all actions seem alike, a Q-learner's replay buffer holds any mix of them."""
+def _signatures_for(run: Run) -> Signatures:
+    """Those of the run's policy, but for a Q-learner with a bug that makes all actions seem alike.
+
+    Its replay buffer then holds any mix of the actions. So it gets more tolerance, and may fit a random policy.
+    """
+    values, policy = run.state_values()
     own = signatures(policy)
     if not run.has_action_values:
         return own
-    at_random = _signatures_at_random()
-    alike = (np.abs(at_random.gaps[:, :1]) < _CLEAR_GAP).all(axis=2)
-    aimless = (alike & ~_traits().shuffled & ~_LONG_RETURNS)[..., None]
-    at_random = at_random._replace(noise=np.minimum(2 * at_random.noise, 1))
-    return Signatures(*(np.where(aimless, one, other) for one, other in zip(at_random, own, strict=True)))
+    random = _signatures_at_random()
+    aimless = ((np.abs(random.gaps[:, :1]) < _CLEAR_GAP).all(axis=2) & ~_traits().shuffled)[..., None]
+    nearer = (np.abs(values - random.values) - np.abs(values - own.values)).sum(axis=2, keepdims=True) < 0
+    return Signatures(
+        np.where(aimless & nearer, random.values, own.values),
+        np.where(aimless, np.minimum(2 * random.noise, 1), own.noise),
+        np.where(aimless, random.gaps, own.gaps),
+    )
 
 
 class Comparison:
@@ -85,8 +94,8 @@ class Comparison:
 
     def __init__(self, run: Run, unscaled: Comparison | None = None) -> None:
         self.run = run
-        self.values, policy = run.state_values()
-        self.signatures: Signatures = _signatures_for(run, policy) if unscaled is None else unscaled.signatures
+        self.values, _ = run.state_values()
+        self.signatures: Signatures = _signatures_for(run) if unscaled is None else unscaled.signatures
         self.predicted, noise, gaps = self.signatures
         self.tolerance = TOLERANCE + _TOLERATED_NOISE * noise
         scales = (_TINY, np.inf) if run.scaled else (1, 1) if unscaled is None else NORMALISED
@@ -121,6 +130,8 @@ class Comparison:
 
     def _errors(self) -> Floats:
         errors = np.clip(self.values / self.scale - self.predicted, -1 / _TINY, 1 / _TINY)
+        if self.run.has_action_values:  # long returns hold exploratory actions, which a greedy policy does not show
+            errors -= np.clip(errors, -_EXPLORATION * np.outer(_LONG_RETURNS, _BEFORE_DECISIONS), 0)
         # A mean over all samples moves with the policy, and a replay buffer holds the samples of earlier ones.
         averaged = (_traits().pooled | _traits().shuffled)[..., None]
         slack = (0.4 if self.run.has_action_values else 0.2) * np.abs(self.predicted.mean(axis=2, keepdims=True))
@@ -171,24 +182,35 @@ def ranked(window: Sequence[Comparison], *, whatever_the_policy: bool = False) -
         allowed = np.all([each.obeys for each in window], axis=0)
         costs[~allowed | np.all([each.too_good for each in window], axis=0)] = np.inf
 
-    matches: dict[frozenset[str], Match] = {}
-    for index in np.argsort(costs.min(axis=1), kind="stable").tolist():
-        at, bugs = (index, int(costs[index].argmin())), suspects()[index].bugs
-        if bugs not in matches and np.isfinite(costs[at]):
-            matches[bugs] = Match(bugs, at, float(costs[at]), _is_close(window, at))
-    return list(matches.values())
+    close, matches = _are_close(window), []
+    for bugs, indices in _forms().items():
+        own = costs[indices]
+        if np.isfinite(own.min()):
+            # Among the forms and kinds of return that fit about as well, one within the tolerance is taken.
+            form, kind = np.unravel_index((own + MARGIN * ~close[indices]).argmin(), own.shape)
+            at = indices[form], int(kind)
+            matches.append(Match(bugs, at, float(own.min()), bool(close[at])))
+    return sorted(matches, key=lambda match: match.cost)
 
 
-def _is_close(window: Sequence[Comparison], at: tuple[int, int]) -> bool:
-    errors = np.array([each.errors[at] for each in window])
-    tolerances = np.array([each.tolerance[at] for each in window])
+@functools.cache
+def _forms() -> dict[frozenset[str], list[int]]:
+    """The indices of the suspects of each set of bugs."""
+    forms: dict[frozenset[str], list[int]] = {}
+    for index, suspect in enumerate(suspects()):
+        forms.setdefault(suspect.bugs, []).append(index)
+    return forms
+
+
+def _are_close(window: Sequence[Comparison]) -> Bools:
+    errors, tolerances = np.array([each.errors for each in window]), np.array([each.tolerance for each in window])
     relative = errors / tolerances
     # Noise does not move all values one way, unless a Q-learner takes the larger of two noisy values.
-    bias = max(TOLERANCE, tolerances.mean() / 2) if window[-1].run.has_action_values else TOLERANCE
-    return bool(
-        np.abs(relative).max() <= _SINGLE_RUN
-        and np.abs(relative.mean(axis=0)).max() <= 1
-        and abs(errors.mean()) <= bias
+    bias = np.maximum(TOLERANCE, window[-1].run.has_action_values * tolerances.mean(axis=(0, 3)) / 2)
+    return np.asarray(
+        (np.abs(relative).max(axis=(0, 3)) <= _SINGLE_RUN)
+        & (np.abs(relative.mean(axis=0)).max(axis=2) <= 1)
+        & (np.abs(errors.mean(axis=(0, 3))) <= bias)
     )
 
 

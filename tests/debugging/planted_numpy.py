@@ -169,6 +169,7 @@ RIGHT = [
     planted("GAE", entropy=0.1, length=5),
     planted("actor-critic", lam=0.65, lr=0.6),
     planted("Q", n=3),
+    planted("Q", n=3, epsilon=0.5),
     planted("Q", double=True),
     planted("Q", period=15_000),
     planted("Q", n=3, period=30_000),

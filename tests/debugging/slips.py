@@ -129,7 +129,6 @@ IN_N_STEPS = {
     "bootstrap a power short": ("gamma ** (k + 1)", "gamma**k"),
     "first next observation": ("buffer[3, times + k, envs]", "buffer[3, times, envs]"),
     "first step's flags": (_FLAGS, "buffer[4:, times, envs]"),
-    "runs past time limits": ("terminated | truncated |", "terminated |"),
     "steps of the next env": ("times + k, envs]", "times, (envs + k) % N_ENVS]"),
 }
 
@@ -166,3 +165,5 @@ NAMED = [
         ("trace masked by terminated", ("~done[t]", "~terminated[t]"), {"gae-leak"}),
     ]
 ]
+_UNENDING = edited(replay, ("terminated | truncated |", "terminated |"), n=3)
+NAMED.append(("3 steps, runs past time limits", _UNENDING, {"gae-leak", "reset-observation"}))
