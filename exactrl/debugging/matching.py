@@ -55,11 +55,6 @@ def _traits() -> _Traits:
     return _Traits(*(np.array(column)[:, None] for column in zip(*rows, strict=True)))
 
 
-@functools.cache
-def _signatures_at_random() -> Signatures:
-    return signatures(np.full((len(NAMES), N_ACTIONS), 1 / N_ACTIONS))
-
-
 def _signatures_for(run: Run) -> Signatures:
     """Those of the run's policy, but for a Q-learner with a bug that makes all actions seem alike.
 
@@ -69,7 +64,7 @@ def _signatures_for(run: Run) -> Signatures:
     own = signatures(policy)
     if not run.has_action_values:
         return own
-    random = _signatures_at_random()
+    random = signatures(np.full((len(NAMES), N_ACTIONS), 1 / N_ACTIONS))
     aimless = ((np.abs(random.gaps[:, :1]) < _CLEAR_GAP).all(axis=2) & ~_traits().shuffled)[..., None]
     nearer = (np.abs(values - random.values) - np.abs(values - own.values)).sum(axis=2, keepdims=True) < 0
     return Signatures(

@@ -66,8 +66,16 @@ def suspects() -> list[Suspect]:
 
 def signatures(policy: Floats) -> Signatures:
     """Those of all `suspects()`, for a learner that follows `policy`, which has a row for each observation."""
-    policy = np.maximum(policy, _LEAST_CHANCE)
-    parts = [batch.solve(policy / policy.sum(axis=1, keepdims=True)) for batch in _batches()]
+    chances = np.clip(policy[DECISIONS, 1] / policy[DECISIONS].sum(axis=1), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    return _signatures(tuple(chances))
+
+
+@functools.lru_cache(maxsize=8)  # a Q-learner mostly has the same greedy policy in each run
+def _signatures(chances: tuple[float, ...]) -> Signatures:
+    """For these chances of action 1 at `DECISIONS`. Elsewhere the action makes no difference."""
+    second = np.full(_SIZE, 0.5)
+    second[DECISIONS] = chances
+    parts = [batch.solve(np.column_stack([1 - second, second])) for batch in _batches()]
     return Signatures(*map(np.concatenate, zip(*parts, strict=True)))
 
 
