@@ -7,6 +7,9 @@ VENV := .venv/$(BIN)
 demo: .venv/ready
 	$(VENV)/exactrl compare
 
+# Many tests start Python, and many compile. `NUMBA_OPT=3 make test` optimises as fully as users' runs do.
+test: export PYTHONDONTWRITEBYTECODE :=
+test: export NUMBA_OPT ?= 1
 test: .venv/ready
 	$(VENV)/pytest -n 2 --dist worksteal -q
 

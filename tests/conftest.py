@@ -4,6 +4,8 @@ import gc
 import os
 import signal
 
+import pytest
+
 # The tests already run in parallel, and threads on top of that only get in each other's way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -16,4 +18,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_collection_finish():
     """Spare numba, which makes many objects, from sweeping all that the tests have imported."""
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _keep_compiled_code_from_the_collector():
+    """numba keeps millions of objects for good, which each later sweep would visit again."""
+    yield
+    gc.collect()
+    gc.freeze()

@@ -1,4 +1,4 @@
-"""The examples run as a user would run them, from another folder."""
+"""The examples run as scripts, from another folder."""
 
 import functools
 import re
@@ -11,25 +11,33 @@ from pathlib import Path
 import pytest
 
 import exactrl
+from tests.manuals import run_as_script
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def run(folder, *arguments):
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Gives the lines that an example prints."""
+
+    def run(name, *arguments):
+        run_as_script((EXAMPLES / name).read_text(encoding="utf-8"), *arguments)
+        return capsys.readouterr().out.splitlines()
+
+    monkeypatch.chdir(tmp_path)
+    return run
 
 
-def test_new_agent(tmp_path):
-    run(tmp_path, EXAMPLES / "new_agent.py", "500")
+def test_new_agent(run, tmp_path):
+    run("new_agent.py", "200")
     table = (tmp_path / "regret.tex").read_text()
     assert [table.count(agent) for agent in ("QLearning", "ppo", "psrl")] == [2, 2, 2]
     assert (tmp_path / "regret.png").exists()
 
 
 def test_training_loop(tmp_path):
-    assert "1 passed" in run(tmp_path, "-m", "pytest", "-p", "no:cacheprovider", EXAMPLES / "test_training_loop.py")
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", EXAMPLES / "test_training_loop.py"]
+    assert "1 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize(
@@ -47,19 +55,19 @@ def test_a_broken_line_of_the_training_loop_is_named(right, wrong, bug):
         example["test_the_loop"]()
 
 
-def test_own_env(tmp_path):
-    optimal, learnt = (float(line.split()[-1]) for line in run(tmp_path, EXAMPLES / "own_env.py").splitlines())
+def test_own_env(run):
+    optimal, learnt = (float(line.split()[-1]) for line in run("own_env.py"))
     assert 0.95 * optimal < learnt <= optimal
 
 
-def test_own_mdp(tmp_path):
-    optimal, learnt = (line.split()[2].rstrip(",") for line in run(tmp_path, EXAMPLES / "own_mdp.py").splitlines())
+def test_own_mdp(run, tmp_path):
+    optimal, learnt = (line.split()[2].rstrip(",") for line in run("own_mdp.py"))
     assert float(learnt) == pytest.approx(float(optimal), abs=0.01)
     assert (tmp_path / "own_mdp.png").exists()
 
 
-def test_own_algorithm(tmp_path):
-    speed, value, *table = run(tmp_path, EXAMPLES / "own_algorithm.py", "300000").splitlines()
+def test_own_algorithm(run):
+    speed, value, *table = run("own_algorithm.py", "300000")
     assert "(compiled: " in speed and 2 < float(value.split()[4].rstrip(",")) < 3.398
     assert [sum(agent in line for line in table[:8]) for agent in ("MyQ (lr=", "q-learning", "psrl")] == [2, 1, 1]
 

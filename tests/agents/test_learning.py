@@ -86,14 +86,14 @@ def test_direct_pg_opens_a_short_lock_but_not_the_default_one():
 
 
 def test_actor_critic_learns_on_frozen_lake():
-    agent = LinearActorCritic(gym.make("FrozenLake-v1"), seed=0).learn(300_000)
+    agent = LinearActorCritic(gym.make("FrozenLake-v1"), seed=0).learn(100_000)
     lake = exactrl.MDP.from_gymnasium(gym.make("FrozenLake-v1"), gamma=0.99)
     assert value_of(agent, make("MDP", mdp=lake, observation="index")) > 0.15  # the uniform policy has 0.012
 
 
 def test_direct_pg_learns_on_frozen_lake():
     env = gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=12)
-    agent = DirectPG(env, seed=0).learn(300_000)
+    agent = DirectPG(env, seed=0).learn(100_000)
     assert gap_closed(agent, make("MDP", mdp=exactrl.MDP.from_gymnasium(env).with_horizon(12))) > 0.6
 
 
@@ -102,7 +102,7 @@ def test_direct_pg_improves_on_the_slippery_lake():
     unrolled = make("MDP", mdp=exactrl.MDP.from_gymnasium(env).with_horizon(100))
     agent = DirectPG(env, seed=0)
     uniform = value_of(agent, unrolled)
-    assert value_of(agent.learn(300_000), unrolled) > 1.5 * uniform
+    assert value_of(agent.learn(100_000), unrolled) > 1.5 * uniform
 
 
 @pytest.mark.parametrize("seed", range(4))
