@@ -12,6 +12,16 @@ from exactrl.jit.messages import short_message
 
 GUARD_COMPILER = "__guard_compiler__"  # the global of a user's function that compiles the guards to put into it
 
+_DEFAULT_FLAGS = compiler.Flags().values()
+_pipelines: list[Any] = []  # one serves all our functions, since none of their options changes its passes
+
+
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """numba reads all the options whenever it looks up an overload. This reads them at once."""
+
+    def values(self) -> dict[str, Any]:
+        return _DEFAULT_FLAGS | self._values
+
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
 class _PreventSurprises(compiler_machinery.FunctionPass):  # type: ignore[misc]
@@ -78,13 +88,16 @@ class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
     library_class: type = _Library
 
     def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.add_pass_after(_PreventSurprises, typed_passes.NopythonTypeInference)
-        pipeline.finalize()
-        return [pipeline]
+        if not _pipelines:
+            pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+            pipeline.add_pass_after(_PreventSurprises, typed_passes.NopythonTypeInference)
+            pipeline.finalize()
+            _pipelines.append(pipeline)
+        return _pipelines
 
     def compile_extra(self, function: FunctionType) -> Any:
         """The innermost function that fails raises an error that is not numba's, which its callers let through."""
+        self.state.flags = _Flags(self.state.flags)
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         try:

@@ -173,14 +173,17 @@ class UnrolledSampler(NamedTuple):
 
 
 class BernoulliSampler(NamedTuple):
-    """Pays 1 with the probability that `base` gives as the reward, and else 0."""
+    """Pays 1 with the probability that `base` gives as the reward, and else 0. Unless it `is_on`, it is just `base`."""
 
     uniforms: int
     base: Sampler
+    is_on: bool = True
 
     @helper
     def draw(self, state: int, action: int, noise: Floats, at: int) -> tuple[int, float]:
-        successor, mean = self.base.draw(state, action, noise, at + 1)
+        successor, mean = self.base.draw(state, action, noise, at + self.is_on)
+        if not self.is_on:
+            return successor, mean
         return successor, 1.0 if noise[at] < mean else 0.0
 
 

@@ -11,12 +11,13 @@ from exactrl.envs.dynamics import NO_LIMIT, executed_action
 from exactrl.envs.starts import START_UNIFORMS, RandomStarts
 from exactrl.envs.uniforms import Uniforms
 from exactrl.jit import helper
+from exactrl.mdp.sampling import BernoulliSampler
 from exactrl.rollouts.episode_records import EpisodeRecords
 from exactrl.rollouts.stack import Stack
 from exactrl.wrappers.limits import set_elapsed_steps
 from exactrl.wrappers.regret import Costs, Ledger
 
-# Absent wrappers and masks have tables of the same types, so that one compiled loop serves every stack.
+# Absent wrappers, masks and reward noise have the same types as present ones, so that one compiled loop serves all.
 _NO_STARTS = RandomStarts(0.0, False, frozen(np.empty(0, np.int64)), 0)
 _NO_CHOICES, _NO_EXECUTED = frozen(np.empty((0, 0), np.int32)), frozen(np.empty(0, np.int32))
 _NO_COSTS = Costs(frozen(np.empty((0, 0))), frozen(np.empty(0)), frozen(np.empty(0, bool)), 0.0, False, False)
@@ -33,6 +34,8 @@ class CompiledWorld:
         self._starts = _NO_STARTS if stack.random_start is None else stack.random_start.starts
         if self._dynamics.executed is None:
             self._dynamics = self._dynamics._replace(executed=_NO_EXECUTED)
+        if not isinstance(sampler := self._dynamics.sampler, BernoulliSampler):
+            self._dynamics = self._dynamics._replace(sampler=BernoulliSampler(sampler.uniforms, sampler, is_on=False))
         if self._starts.choices is None:
             self._starts = self._starts._replace(choices=_NO_CHOICES)
         self._start_noise = Uniforms(np.random.default_rng(0))

@@ -6,6 +6,7 @@ from scipy import stats
 
 import exactrl
 from exactrl.agents import LSVIUCB, PSRL, UCBVI, OptimisticQ
+from exactrl.jit import Compiled
 from exactrl.rollouts import stack
 from tests.support import Tape, make
 
@@ -218,9 +219,9 @@ def test_psrl_draws_optimal_values_from_the_posterior(episodes):
     """The outcomes are the S states and, since a foreign wrapper might end an episode, one that pays no more."""
     env, draws, rng = stationary_env(reward_noise="bernoulli"), 2000, np.random.default_rng(0)
     agent = PSRL(env, 0, horizon=H, transition_prior=1.5, reward_prior=0.5, reward_std=0.4).learn(episodes * H)
-    ours = []
+    ours, update = [], Compiled(lambda algorithm, rng: algorithm.update(rng), (agent.algorithm,), (rng,))
     for _ in range(draws):
-        agent.update(rng)
+        update(rng)
         ours.append(agent.q_values)
 
     steps = [step for episode in episodes_of(env) for step in episode]
