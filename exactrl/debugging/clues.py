@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exactrl.debugging.matching import CLEAR_CHANCE, TOLERANCE, Comparison, Match
+from exactrl.debugging.matching import BEFORE_DECISIONS, CLEAR_CHANCE, TOLERANCE, Comparison, Match
 from exactrl.debugging.probe import GAMMA, NAMES, look
 from exactrl.debugging.signatures import DECISIONS, RETURNS
 
 LONGER = "Train for longer, or with a higher learning rate and a faster target network."
+_SWOLLEN = 0.06
 _SUNK = 0.5  # by which the value of an action may lie below both its exact value and 0
 
 
@@ -26,6 +27,24 @@ def kind_of_returns(match: Match) -> str:
     return "Its targets look like multi-step returns."
 
 
+def swollen_trace(comparison: Comparison, right: Match) -> str:
+    """That later errors count for more than in a Monte Carlo return, if they do. Short rollouts show little of it."""
+    hint = comparison.values[look("hint")] / comparison.scale[right.at][0]
+    if hint < 1 + GAMMA + _SWOLLEN:
+        return ""
+    return (
+        f"The value of hint is {hint:.2f}, and no return can make it more than {1 + GAMMA:.2f}. See that the next "
+        "advantage is multiplied by both gamma and lambda."
+    )
+
+
+def with_own_returns(window: Sequence[Comparison], right: Match) -> Match:
+    """Right code with the kind of return that the hints show. The best fit would blame them for other errors."""
+    hints = [look("hint"), look("before-hint")]
+    misses = sum(np.abs(each.errors[right.at[0]][:, hints]) @ [2, 1] for each in window)
+    return right if right.close else right._replace(at=(right.at[0], int(np.argmin(misses))))
+
+
 def sunk_action(comparison: Comparison, right: Match) -> str:
     """That a Q puts the worse action far too low, if it does. One that is seldom tried may well stay near its start."""
     if not comparison.run.has_action_values:
@@ -33,12 +52,27 @@ def sunk_action(comparison: Comparison, right: Match) -> str:
     exact = comparison.predicted[right.at].copy()
     exact[DECISIONS] -= np.abs(comparison.signatures.gaps[right.at])
     lowest = comparison.run.critic.min(axis=1) / comparison.scale[right.at]
-    state = int(np.argmin(margins := lowest - np.minimum(exact, 0)))
+    margins = lowest - np.minimum(exact, 0) + comparison.signatures.noise[right.at]
+    state = int(margins.argmin())
     if margins[state] > -_SUNK:
         return ""
     return (
         f"The greedy values are right, but the other action at {NAMES[state]} is {lowest[state]:.2f} for "
         f"{exact[state]:z.2f}. See that the error is measured from the value of the action that was taken."
+    )
+
+
+def _poor_next_action(comparison: Comparison, right: Match) -> str:
+    """That a Q is too low before the states with a better action, if that is all that is wrong."""
+    errors = comparison.errors[right.at]
+    wrong = np.abs(errors) > comparison.tolerance[right.at]
+    if not comparison.run.has_action_values or (wrong & ~(BEFORE_DECISIONS & (errors < -TOLERANCE))).any():
+        return ""
+    if not wrong[[look("before-left"), look("before-right")]].any():
+        return ""
+    return (
+        "The values are too low where the next state has a better and a worse action. See that the target takes the "
+        "best action of the next state. For SARSA, return the policy with its exploration."
     )
 
 
@@ -89,7 +123,7 @@ def unexplained(window: Sequence[Comparison], right: Match) -> str:
     misses = np.abs(values - exact) / tolerance
     if misses.max() <= 1:
         return f"The last run has the exact values, but the one before it has not. {LONGER}"
-    if advice := _unseen_gap(last, right, int(misses.argmax())):
+    if advice := _poor_next_action(last, right) or _unseen_gap(last, right, int(misses.argmax())):
         return advice
     seen = f"No known bug explains the critic, which is furthest off at {NAMES[misses.argmax()]}."
     discount = applied_discount(window)

@@ -29,7 +29,7 @@ _BUG_COST, MARGIN = 14.0, 8.0  # as -2 log likelihood: of each bug, and by which
 _CLEAR_GAP, CLEAR_CHANCE = 0.2, 0.6  # between two actions' values, and of the action that the policy should then take
 _MEAN_ACTION_GAP = 0.1  # half of that by which action 1 is better, over all of the probe's steps
 _LONG_RETURNS = np.array([*(lam >= 0.8 for lam in LAMBDAS), *(n > 1 for n in N_STEPS)])
-_BEFORE_DECISIONS = np.isin(NAMES, ["before-left", "before-right", "three-steps"])
+BEFORE_DECISIONS = np.isin(NAMES, ["before-left", "before-right", "three-steps"])
 _EXPLORATION = 0.15  # by which it may lower the values there
 _TINY = 1e-6
 
@@ -126,7 +126,7 @@ class Comparison:
     def _errors(self) -> Floats:
         errors = np.clip(self.values / self.scale - self.predicted, -1 / _TINY, 1 / _TINY)
         if self.run.has_action_values:  # long returns hold exploratory actions, which a greedy policy does not show
-            errors -= np.clip(errors, -_EXPLORATION * np.outer(_LONG_RETURNS, _BEFORE_DECISIONS), 0)
+            errors -= np.clip(errors, -_EXPLORATION * np.outer(_LONG_RETURNS, BEFORE_DECISIONS), 0)
         # A mean over all samples moves with the policy, and a replay buffer holds the samples of earlier ones.
         averaged = (_traits().pooled | _traits().shuffled)[..., None]
         slack = (0.4 if self.run.has_action_values else 0.2) * np.abs(self.predicted.mean(axis=2, keepdims=True))

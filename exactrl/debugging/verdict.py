@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from exactrl.debugging.bugs import BUGS
-from exactrl.debugging.clues import LONGER, applied_discount, better_chances, kind_of_returns, sunk_action, unexplained
+from exactrl.debugging.clues import (
+    LONGER,
+    applied_discount,
+    better_chances,
+    kind_of_returns,
+    sunk_action,
+    swollen_trace,
+    unexplained,
+    with_own_returns,
+)
 from exactrl.debugging.diagnosis import Diagnosis, Evidence, Finding, Values
 from exactrl.debugging.matching import (
     MARGIN,
@@ -49,7 +58,7 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
     by_values = {match.bugs: match for match in ranked(window, whatever_the_policy=True)}
     matches = ranked(window)
     best = _simplest(window, matches) if matches else None
-    right = by_values[frozenset()]
+    right = with_own_returns(window, by_values[frozenset()])
 
     def diagnosis(
         verdict: str, summary: str, findings: Sequence[Finding] = (), suspects: Sequence[Match] = ()
@@ -66,7 +75,7 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
         return Diagnosis(verdict, summary, tuple(findings), names, values, runs)
 
     if best is not None and best.close and not best.bugs:
-        if doubt := sunk_action(last, best):
+        if doubt := sunk_action(last, best) or swollen_trace(last, best):
             return diagnosis("inconclusive", doubt)
         summary = "The critic has the exact values of its policy, which takes the better actions."
         return diagnosis("correct", f"{summary} {kind_of_returns(best)}")
@@ -76,8 +85,7 @@ def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -
     if best is None or not best.close:
         return diagnosis("inconclusive", unexplained(window, right))
 
-    rivals = [it for it in matches if it.cost < best.cost + MARGIN and not it.bugs >= best.bugs and it.close]
-    if rivals:
+    if rivals := [it for it in matches if _is_rival(window, it, best)]:
         options = " or ".join(_listed(match) for match in (best, *rivals[:3]))
         summary = (
             f"The values fit {options} about as well. Check for each, or lower the noise with a smaller step size."
@@ -102,6 +110,14 @@ def _simplest(window: Sequence[Comparison], matches: list[Match]) -> Match:
     return best
 
 
+def _is_rival(window: Sequence[Comparison], match: Match, best: Match) -> bool:
+    if not match.close or match.bugs >= best.bugs:
+        return False
+    # With long returns, a frozen target and a missing bootstrap differ by noise alone, and a Q-learner may have either.
+    twin = window[-1].run.has_action_values and len(match.bugs) <= len(best.bugs) and not differs(window, best, match)
+    return twin or match.cost < best.cost + MARGIN
+
+
 def _doubt(name: str, window: Sequence[Comparison], match: Match, without: Match) -> str:
     """Why the bug may be a critic that has not finished, if it may."""
     bug, steps = BUGS[name], window[-1].run.steps
@@ -109,7 +125,7 @@ def _doubt(name: str, window: Sequence[Comparison], match: Match, without: Match
     if shares.mean() > _PART_WAY:
         return f"the values lie {shares.mean():.0%} of the way to those without {name}. {LONGER}"
     if name == "target-frozen" and (discount := applied_discount(window)) > _PART_WAY * GAMMA:
-        return f"the next value does count, with a discount of {discount:.2f} for {GAMMA}. Check that. {LONGER}"
+        return f"the next value does count, by {discount:.2f} where gamma is {GAMMA}. Check the discount. {LONGER}"
     if not bug.patience:
         return ""
     if len(window) == 1 and (bug.on_the_way or steps < MAX_STEPS):

@@ -74,6 +74,7 @@ IN_GAE = {
     "trace's mask a step late": ("done[t]", "done[(t + 1) % length]"),
     "trace's mask inverted": ("~done[t]", "done[t]"),
     "trace without gamma": (_TRACE, "lam * ~done[t]"),
+    "trace without gamma, in 8 steps": (_TRACE, "lam * ~done[t]", "length=16", "length=8"),
     "trace with gamma plus lambda": (_TRACE, "(gamma + lam) * ~done[t]"),
     "trace subtracted": (f"+ {_TRACE}", f"- {_TRACE}"),
     "advantages as returns": (_RETURNS, "advantages"),

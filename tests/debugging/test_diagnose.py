@@ -60,7 +60,7 @@ def test_right_code_is_called_correct_at_two_budgets(train, bugs):
         ("actor-critic", "residual-gradient", "No known bug explains the critic"),
         ("actor-critic", "actor-on-rewards", "has not learnt the better action at choice"),
         ("GAE", "critic-untrained", "the same however long"),
-        ("Q", "mean-for-max", "before-right +1.66 +1.35.*No known bug explains"),
+        ("Q", "mean-for-max", "before-right +1.66 +1.35.*too low where the next state"),
     ],
 )
 def test_a_bug_without_a_name_is_inconclusive(learner, bug, seen):

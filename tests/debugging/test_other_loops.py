@@ -74,6 +74,17 @@ def test_the_worse_action_may_be_unlearnt_but_not_far_too_low():
         assert diagnosis.verdict == "inconclusive" and "at left is -2.00 for 0.00" in diagnosis.summary
 
 
+def test_with_long_returns_a_q_learner_is_told_of_both_causes_of_a_missing_bootstrap():
+    rows = {"cut": 0.3, "cut_at_once": 0.3, "before_cut": 1.21, "hint": 1.7, "before_hint": 2.19, "coin": 0.1}
+    diagnosis = examine((action_values(**rows), POLICY), 96_000)
+    assert (diagnosis.verdict, diagnosis.suspects) == ("inconclusive", {"target-frozen", "truncation-as-termination"})
+
+
+def test_a_return_that_looks_further_than_monte_carlo_is_not_correct():
+    examine((action_values(hint=1.7, before_hint=2.19), POLICY), 10_000).assert_correct()
+    assert "gamma and lambda" in examine((action_values(hint=1.79, before_hint=2.25), POLICY), 10_000).summary
+
+
 def test_an_action_that_is_no_longer_tried_is_pointed_out():
     diagnosis = examine((action_values(bandit=(0.93, 1)), POLICY), 10_000)
     assert "At bandit, action 1 is worth 1 more" in diagnosis.summary
