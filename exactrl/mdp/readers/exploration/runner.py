@@ -135,8 +135,8 @@ class Runner:
             return self._run(action, None, whole, (kept, held))
 
         if endless is not None:
-            Loops(self.branches, self._digest).require_repeats(run, endless)
-        arrivals = distinct(Loops(self.branches, self._digest).outcomes(run))
+            Loops(self.branches, self.kept.values, self._digest).require_repeats(run, endless)
+        arrivals = distinct(Loops(self.branches, self.kept.values, self._digest).outcomes(run))
         self._loops_in.add(action is None)
         return arrivals
 

@@ -61,6 +61,22 @@ def seldom_satisfied(rng):
     return rng.integers(2)
 
 
+class Board:
+    """Until its `__init__` has returned, no variable of the caller holds it."""
+
+    def __init__(self, rng):
+        self.prize = 0
+        while not self.prize:
+            self.prize = rng.integers(3)
+
+
+def between_markers(rng):
+    side, other = even, _ = object(), object()
+    while rng.random() < 0.5:
+        side, other = other, side
+    return side is even
+
+
 @pytest.mark.parametrize(
     ("draw", "expected"),
     [
@@ -74,6 +90,8 @@ def seldom_satisfied(rng):
         (three_tries, {0: 1 / 8, 1: 7 / 8}),
         (swallowing, {2: 3 / 7, 3: 4 / 7}),
         (seldom_satisfied, {0: 0.5, 1: 0.5}),
+        (lambda rng: Board(rng).prize, {1: 0.5, 2: 0.5}),
+        (between_markers, {0: 1 / 3, 1: 2 / 3}),
     ],
 )
 def test_the_outcomes_have_their_closed_form(draw, expected):

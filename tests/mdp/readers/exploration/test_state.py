@@ -69,6 +69,11 @@ def between_lists():
     return (lambda env: len(piles[1])), (lambda env, new: piles[new] or piles[new].append(piles[1 - new].pop()))
 
 
+def as_marker():
+    markers = object(), object()
+    return (lambda env: vars(env).get("side") is markers[1]), (lambda env, new: setattr(env, "side", markers[new]))
+
+
 PLACES = {
     "closure": in_closure,
     "global": lambda: ((lambda env: GLOBAL), put_global),
@@ -82,6 +87,7 @@ PLACES = {
     "key": in_key,
     "number key": lambda: in_key(int),
     "lists": between_lists,
+    "marker": as_marker,
     "new attribute": lambda: (
         (lambda env: hasattr(env, "on")),
         lambda env, new: setattr(env, "on", 1) if new else vars(env).pop("on", 0),

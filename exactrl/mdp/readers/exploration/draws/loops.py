@@ -8,6 +8,8 @@ a function with such a loop is a stop too, so that what follows is run once, how
 Python also keeps values that no variable shows, such as the iterator of a `for` loop or the first half of a sum. So two
 stops count as one only if they have the same origin: the same draws led to a point since which none of those values
 can have changed. That point is the call of the function, or in a function that has such values, the entry to the loop.
+Such a value may also be an object that the function changes, as `__init__` does with one that has no name yet. So what
+its arguments and the env's attributes were at the call counts among the variables at each of its stops.
 """
 
 import dis
@@ -57,8 +59,10 @@ class _Origin(NamedTuple):
 class Loops:
     """Enumerates one call. `digest` stands for the env's variables together with some further values."""
 
-    def __init__(self, branches: Branches, digest: Callable[[list[Any]], Hashable]) -> None:
-        self._branches, self._digest = branches, digest
+    def __init__(
+        self, branches: Branches, attributes: Callable[[], list[Any]], digest: Callable[[list[Any]], Hashable]
+    ) -> None:
+        self._branches, self._attributes, self._digest = branches, attributes, digest
         self._stops: dict[Hashable, int] = {None: 0}  # the call's beginning is the first
         self._pending: list[tuple[int, Choices, int]] = [(0, NO_CHOICES, 0)]  # each with the way to it
         self._stops_at_new, self._to_pass = True, 0
@@ -117,13 +121,13 @@ class Loops:
         """The tracer of one function, if it has a `while` loop."""
         if in_library(frame) or not (places := _places(frame.f_code)).heads:
             return None
-        called = self._origin()
+        called, given = self._origin(), (*frame.f_locals.values(), *self._attributes())
         entered: dict[int, tuple[_Origin, list[int]]] = {}  # each loop under way, and the depth at each of its rounds
 
         def trace(frame: FrameType, event: str, returned: Any) -> Any:
             offset, depth = places.jumps.get(frame.f_lasti, frame.f_lasti), self._branches.depth
             if event == "return" and offset in places.returns and depth > called.depth:
-                self._stop(frame.f_back, called, None, returned)
+                self._stop(frame.f_back, called, None, (given, returned))
             elif event == "line":
                 for head in [it for it in entered if it > offset]:  # an outer loop has come round
                     del entered[head]
@@ -133,7 +137,7 @@ class Loops:
                     origin, rounds = entered[offset]
                     if depth > rounds[-1]:
                         rounds.append(depth)
-                        self._stop(frame, origin, offset, None)
+                        self._stop(frame, origin, offset, given)
                         if len(rounds) > _MOST_ROUNDS + 1:
                             self._branches.refuse(_NEVER_REPEATS)
             return trace
@@ -144,14 +148,14 @@ class Loops:
         self._origins += 1
         return _Origin(self._origins, self._branches.depth)
 
-    def _stop(self, frame: FrameType | None, origin: _Origin, offset: int | None, returned: Any) -> None:
+    def _stop(self, frame: FrameType | None, origin: _Origin, offset: int | None, unnamed: Any) -> None:
         """End the run here, unless it is still on its way to the stop that it goes on from."""
         self._passed += 1
         if self._passed <= self._to_pass:
             return
         choices = self._branches.choices()
         try:
-            values = [returned, *(part for it in frames_of_call(frame) for part in (None, *it.f_locals.items()))]
+            values = [unnamed, *(part for it in frames_of_call(frame) for part in (None, *it.f_locals.items()))]
             key = origin, choices.taken[: origin.depth], offset, self._digest(values)
         except ExplorationError:  # a variable cannot be read, so the loop must end by itself
             return

@@ -131,6 +131,7 @@ def _write_numbers(target: Any, content: Content) -> None:
 OPAQUE = Kind(_read_opaque, _write_opaque, traced=False)  # written in C: a change can be noticed, but not undone
 NAMED = Kind(lambda it: (id(it),))  # one of a kind, and for our purposes constant
 IRRELEVANT = Kind(lambda it: ())  # no part of the problem
+_MARKER = Kind(lambda it: (), lambda it, content: None)  # like any object that is written, it has an identity
 _VALUE = Kind(lambda it: (repr(it),))
 _REFERENTS = Kind(lambda it: tuple(gc.get_referents(it)))
 
@@ -175,6 +176,8 @@ def _kind_of(cls: type) -> Kind:
     name = f"{cls.__module__}.{cls.__name__}"
     if issubclass(cls, _NAMED) or _NAMED_TYPES.fullmatch(name):
         return NAMED
+    if cls is object:
+        return _MARKER
     if issubclass(cls, threading.local):
         return OPAQUE
     if (

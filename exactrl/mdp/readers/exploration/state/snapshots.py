@@ -118,11 +118,14 @@ class Variables:
         self.restore(Snapshot(key, tokens, values, dataclasses.replace(graph, contents=contents, watch=None)))
         self.forget()
 
+    def values(self) -> list[Any]:
+        """Those of the attributes, in a form that `digest_with` can read."""
+        values = [attributes.get(name, ABSENT) for attributes, name in self._places]
+        return [(Unknown,) if type(it) is Unknown else it for it in values]  # as `Starts` puts there, for a trial
+
     def digest_with(self, further: list[Any]) -> bytes:
         """A digest of the variables as they are and of `further` values, which may share objects with them."""
-        values = [attributes.get(name, ABSENT) for attributes, name in self._places]
-        values = [(Unknown,) if type(it) is Unknown else it for it in values]  # as `Starts` puts there, for a trial
-        return self._walk([*values, *further], self._wholes).digest
+        return self._walk([*self.values(), *further], self._wholes).digest
 
     def describe(self) -> dict[str, tuple[bytes, Any]]:
         """The digest and the present value of each variable."""
