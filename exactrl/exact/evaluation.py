@@ -22,7 +22,8 @@ def evaluate(mdp: MDP, policy: Policy, *, criterion: str | None = None) -> Evalu
         policy: An `(S, A)` table of action probabilities, or one action for each state. Terminal states are ignored,
             and a terminal last state may be left out. It may also be a dict or a function, which gets a state's name,
             or its observation if the states have no names. That gives an action, a dict from actions to their chances,
-            or a list of probabilities. Where actions have names, a dict or a function uses those.
+            or a list of probabilities. Where actions have names, a dict or a function uses those, and an array uses
+            their numbers. A list may use either, and is refused if it could mean both.
         criterion: "average" for the reward per step in the long run, whatever gamma is.
 
     Raises:

@@ -42,9 +42,30 @@ def from_action_names(mdp: MDP, actions: Any) -> Floats | None:
         raise TypeError("policy is an agent: pass its table, exactrl.policy_table(agent, env)")
     if mdp.action_names is None or not isinstance(actions, list | tuple | np.ndarray) or isinstance(actions[0], list):
         return None
-    if not mdp.n_states - mdp.terminal[-1] <= len(actions) <= mdp.n_states:
+    if not _has_one_a_state(mdp, actions):
         raise ValueError(f"policy must name an action for each of the {mdp.n_states} states, got {len(actions)}")
     return _table(mdp, actions.__getitem__)
+
+
+def lists_action_names(mdp: MDP, policy: Any) -> bool:
+    """Whether a list holds an action's name for each state. Names such as an `IntEnum`'s also pass for numbers."""
+    if mdp.action_names is None or not isinstance(policy, list | tuple) or not _has_one_a_state(mdp, policy):
+        return False
+    numbers, choices = names.numbered(mdp.action_names), [policy[state] for state in np.flatnonzero(~mdp.ends)]
+    if any(names.find(choice, numbers) is None for choice in choices):
+        return False
+    are_numbers = all(type(it) is int or isinstance(it, np.integer) for it in choices)
+    are_numbers = are_numbers and all(0 <= it < mdp.n_actions for it in choices)
+    if are_numbers and any(numbers[it] != it for it in choices):
+        raise ValueError(
+            "the list could hold the names of actions or their numbers, which differ here. For names pass a dict from "
+            "states to actions, and for numbers pass np.array(policy)"
+        )
+    return not are_numbers
+
+
+def _has_one_a_state(mdp: MDP, actions: Any) -> bool:
+    return bool(mdp.n_states - mdp.terminal[-1] <= len(actions) <= mdp.n_states)
 
 
 def _look_up(rule: Mapping[Any, Any], key: Any) -> Any:

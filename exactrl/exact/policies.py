@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from exactrl import checks
 from exactrl.arrays import ONE, Bools, Floats, Ints
 from exactrl.exact.accuracy import UNIT
-from exactrl.exact.named_policies import from_action_names, from_rule
+from exactrl.exact.named_policies import from_action_names, from_rule, lists_action_names
 from exactrl.jit import kernel
 from exactrl.mdp import MDP
 from exactrl.mdp.distributions import TOLERANCE, normalised_policy
@@ -48,6 +48,8 @@ def unchecked_table(mdp: MDP, policy: Policy) -> Floats:
     shape = require_model(mdp).rewards.shape
     if type(policy) is not np.ndarray and (isinstance(policy, Mapping) or callable(policy)):
         return from_rule(mdp, policy)
+    if lists_action_names(mdp, policy) and (named := from_action_names(mdp, policy)) is not None:
+        return named
     try:
         given = checks.floats("policy", policy)
     except ValueError:

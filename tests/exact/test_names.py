@@ -35,7 +35,15 @@ def test_a_bare_number_is_a_number_and_a_key_is_a_name():
     assert house([1, 0, 2], initial={1: 1}).initial.tolist() == [1, 0, 0]
     assert house(None, initial={1: 1}).initial.tolist() == [0, 1, 0]
     swapped = house([1, 0, 2], [1, 0])
-    assert evaluate(swapped, {1: 1, 0: 1}).value == evaluate(swapped, [0, 0, 0]).value
+    assert evaluate(swapped, {1: 1, 0: 1}).value == evaluate(swapped, np.zeros(3)).value
+    with pytest.raises(ValueError, match="names of actions or their numbers"):
+        evaluate(swapped, [0, 0, 0])
+
+
+@pytest.mark.parametrize("actions", [list(Room)[:2], [(0, 1), (1, 0)], [True, False], [1, 2], [0, 1]])
+def test_a_list_may_hold_names_that_would_pass_for_numbers(actions):
+    mdp = house(actions=actions)
+    assert_accurate(evaluate(mdp, [actions[0], actions[1], actions[0]]).V, dense_values(mdp, np.eye(2)[[0, 1, 0]]))
 
 
 @pytest.mark.parametrize("argument", ["initial", "terminal"])
