@@ -95,7 +95,7 @@ def _all_alike(n_states: int) -> MDP:
 
 def _printed_norm() -> Sides:
     mdp = _all_alike(3)
-    return Sides(np.linalg.norm(exact.td_fixed_point(mdp, instances.uniform_policy(mdp))), 2 / (1 - mdp.gamma))
+    return Sides(np.linalg.norm(exact.td_fixed_point(mdp, exact.uniform_policy(mdp))), 2 / (1 - mdp.gamma))
 
 
 @CLAIMS.add("Lemma C.3, norm", "Its norm is at most 1 / ((1 - gamma) sqrt(lambda_min(E x x^T)))", _printed_norm)
@@ -109,7 +109,7 @@ def _norm(rng: Rng) -> Iterator[Sides]:
 
 def _critic_errors(mdp: MDP, seeds: list[int]) -> tuple[float, float, float]:
     """The lemma's two terms for the agent's first critic, as means over `seeds`, and the fixed point's norm."""
-    policy = instances.uniform_policy(mdp)
+    policy = exact.uniform_policy(mdp)
     # The distance halves with each mixing time, so the lemma may take m = 2 and c = ln 2 / that time.
     lag = math.ceil(math.log2(2 * _CRITIC_STEPS) * exact.mixing_time(mdp, policy))
     eta, fixed = 1 / (400 * math.sqrt(lag * _CRITIC_STEPS)), exact.td_fixed_point(mdp, policy)

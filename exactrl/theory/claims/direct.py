@@ -61,7 +61,7 @@ def _difference(mdp: MDP, one: Floats, other: Floats) -> tuple[float, float]:
 
 def _printed_difference() -> Sides:
     mdp = instances.chain()
-    difference, summed = _difference(mdp, exact.solve(mdp).policy, instances.uniform_policy(mdp))
+    difference, summed = _difference(mdp, exact.solve(mdp).policy, exact.uniform_policy(mdp))
     return Sides(difference, summed / sizes_of(mdp).H)
 
 
@@ -92,7 +92,7 @@ def _domination(mdp: MDP, policy: Floats, rho: float) -> Sides:
 
 def _printed_domination() -> Sides:
     mdp = instances.chain()
-    gap, bound, _ = _domination(mdp, instances.uniform_policy(mdp), 0.5)
+    gap, bound, _ = _domination(mdp, exact.uniform_policy(mdp), 0.5)
     return Sides(gap, bound / sizes_of(mdp).H)
 
 

@@ -56,11 +56,6 @@ def chain() -> MDP:
     return MDP(np.eye(3)[[[1, 1], [2, 2], [2, 2]]], [[1, 0]] * 3, levels=[0, 1, 2])
 
 
-def uniform_policy(mdp: MDP) -> Floats:
-    """Every action alike."""
-    return np.full(mdp.rewards.shape, 1 / mdp.n_actions)
-
-
 def random_policy(rng: Rng, mdp: MDP, floor: float = 1e-3) -> Floats:
     """A policy that gives no action less than `floor`."""
     return floor + (1 - mdp.n_actions * floor) * rng.dirichlet(np.full(mdp.n_actions, 0.5), mdp.n_states)

@@ -67,7 +67,7 @@ def _expected_samples(mdp: MDP, policy: Floats) -> tuple[Floats, Floats]:
 
 def _printed_estimate() -> Sides:
     mdp = instances.chain()
-    policy = instances.uniform_policy(mdp)
+    policy = exact.uniform_policy(mdp)
     return Sides(exact.evaluate(mdp, policy).Q[0, 0], _expected_samples(mdp, policy)[0][0, 0])
 
 
