@@ -14,11 +14,13 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # A suite that runs in the background ignores Ctrl-C, and so would the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Imports and numba make many objects, and few of them are garbage.
+gc.set_threshold(100_000)
+
 
 def pytest_collection_finish():
-    """Spare numba, which makes many objects, from sweeping all that the tests have imported."""
+    """Spare the collector from sweeping all that the tests have imported."""
     gc.freeze()
-    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True, scope="module")

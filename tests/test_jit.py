@@ -18,19 +18,20 @@ from tests.support import make
 CALLEE = "def answer():\n    return {}\n"
 CALLER = "from exactrl.jit import kernel\nimport callee\n@kernel\ndef ask():\n    return callee.answer()\n"
 ASK = "import caller; print(caller.ask())"
-ALGORITHM = """
-import gc, gymnasium as gym, numpy as np, exactrl
-@exactrl.algorithm
+LEARNER = """
+import gc, numpy as np
+from exactrl.jit import Compiled
 class Mine:
-    def __init__(self, problem): self.totals = np.zeros(1)
-    def policy(self, state, out): out[0] = 1
-    def observe(self, step):
+    def __init__(self): self.totals = np.zeros(1)
+    def observe(self):
         self.totals = np.full(len(self.totals) + 1, self.totals[0] + WEIGHTS[0])
         if len(self.totals) == 11: print(self.totals[10:])
-WEIGHTS = np.array([{}])
-agent = Mine(gym.make("FrozenLake-v1")).learn(1)
+WEIGHTS, mine = np.array([{}]), Mine()
+observe = Compiled(lambda mine: mine.observe(), (mine,))
+observe()
 gc.collect()
-print(agent.learn(9).totals[10])
+for _ in range(9): observe()
+print(mine.totals[10])
 """
 
 
@@ -62,8 +63,8 @@ def test_only_the_first_run_compiles_until_a_callee_changes_or_the_file_is_damag
     assert run("import moved; print(moved.ask())", folder) == ("1", 0)
 
 
-def test_an_algorithm_with_no_file_compiles_once_for_each_content(folder):
-    assert [run(ALGORITHM.format(weight), folder) for weight in (2.0, 2.0, 3.0)] == [
+def test_a_class_with_no_file_compiles_once_for_each_content(folder):
+    assert [run(LEARNER.format(weight), folder) for weight in (2.0, 2.0, 3.0)] == [
         ("[20.]\n20.0", 1),
         ("[20.]\n20.0", 0),
         ("[30.]\n30.0", 1),

@@ -35,7 +35,8 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 def code_of(name):
     """With the blocks that the release did not test, whose long training is cut short."""
     code = "\n".join(blocks_of(PAGES[name], "python(?: notest)?"))
-    code = code.replace("learn(50_000, callback", "learn(1, callback").replace(', tensorboard_log="logs"', "")
+    code = code.replace("learn(50_000, callback", "learn(1, callback").replace('tensorboard_log="logs"', "n_steps=64")
+    code = code.replace("seed=0).learn(4096)", "seed=0, n_steps=64).learn(64)")
     return (PRELUDE if name == "docs/environments.md" else "") + code
 
 

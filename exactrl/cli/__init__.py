@@ -1,5 +1,7 @@
 """The `exactrl` command. Each command imports what it needs as it runs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -43,7 +45,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit. A user's mistake, raised as a `ValueError`, `TypeError` or `OSError`, is one line."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is the command's own, and most of its objects are those of libraries
+        arguments = sys.argv[1:]
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may not fit the console's encoding
     try:

@@ -17,7 +17,7 @@ from tests.support import make
 def table_of(n_states, n_actions, pool):
     transitions = np.full((n_states, n_actions, n_states), 1 / n_states)
     env = make("MDP", mdp=exactrl.MDP(transitions, np.ones((n_states, n_actions)), gamma=0.9))
-    return QTable(PSRL(env, horizon=3).problem, (0, 1), pool=pool)
+    return QTable(PSRL(env, horizon=3).problem, (0, 1), pooled=pool)
 
 
 @pytest.mark.parametrize("pool", [False, True])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import exactrl
+from exactrl.cli import main
 
 
 @pytest.fixture
@@ -35,9 +36,21 @@ class Project:
         return self.processes[-1]
 
     def start_study(self, *arguments):
+        return self.start("exactrl", *self._study(*arguments))
+
+    def finish_study(self, *arguments):
+        """Run the same command in this process, to its end."""
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+            patch.setattr(sys, "path", [*sys.path])
+            patch.delitem(sys.modules, "my_agents", raising=False)
+            patch.chdir(self.folder)
+            main([*map(str, self._study(*arguments, "-j", "0"))])
+        assert not stop.value.code
+
+    def _study(self, *arguments):
         agent = ["-a", "my_agents:Logged", "--set", f"my_agents:Logged.notes='{self.notes}'"]
         shared = ["--set", "my_agents:Logged.label=mine", "--timesteps", "200", "--checkpoints", "4", "-o", self.out]
-        return self.start("exactrl", "compare", "LevelledMDP", *agent, *shared, *arguments)
+        return "compare", "LevelledMDP", *agent, *shared, *arguments
 
     def begun(self):
         """The seed and the process of each run that has begun."""

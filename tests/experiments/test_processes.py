@@ -54,7 +54,7 @@ def test_ctrl_c_then_kill_then_a_full_disk_lose_nothing(project):
     assert len(list(project.out.glob("runs/*"))) == 6
 
     (project.notes / "hold-7").unlink()
-    assert project.start_study("--seeds", "8", "-j", "0").wait(timeout=120) == 0
+    project.finish_study("--seeds", "8")
     assert [seed for seed, _ in project.begun() if seed < 7] == [0, 1, 2, 2, 3, 4, 4, 5, 6, 6]
     assert len(project.stored()) == 8
     assert early.items() <= project.stored().items()
@@ -68,7 +68,7 @@ def test_a_timeout_fails_only_the_run_that_is_stuck_and_is_no_part_of_a_key(proj
     assert (process.returncode, len(project.stored())) == (1, 2)
     assert has_ended(dict(project.begun())[1])
     (project.notes / "spin-1").unlink()
-    assert project.start_study("--seeds", "3", "-j", "0").wait(timeout=120) == 0
+    project.finish_study("--seeds", "3")
     assert [seed for seed, _ in project.begun()] == [0, 1, 1, 2]
 
 

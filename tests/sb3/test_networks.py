@@ -71,6 +71,7 @@ def test_the_greedy_table_is_predicts(name, observation):
 def test_dqn_explores_at_its_rate():
     env = linear_env()
     agent = make_algorithm("dqn", env, seed=0, train_freq=[1, "step"], policy_kwargs={"activation_fn": "torch.nn:ELU"})
+    agent.learn(1)
     agent.exploration_rate, agent.num_timesteps = 0.2, 99
     assert exactrl.policy_table(agent, env) == pytest.approx(np.full((12, 4), 0.25))  # before learning_starts
     agent.num_timesteps = 100
