@@ -36,9 +36,14 @@ OPTIMISM_ENVS = {
 }
 
 
-@pytest.mark.parametrize("name", OPTIMISM_ENVS)
 @pytest.mark.parametrize(
-    ("kind", "settings"), [(UCBVI, {}), (UCBVI, {"bonus": "hoeffding"}), (OptimisticQ, {}), (LSVIUCB, {})]
+    ("kind", "settings", "name"),
+    [
+        (kind, settings, name)
+        for kind, settings in [(UCBVI, {}), (UCBVI, {"bonus": "hoeffding"}), (OptimisticQ, {}), (LSVIUCB, {})]
+        for name in OPTIMISM_ENVS
+        if name != "features" or kind is LSVIUCB  # the others read only the state
+    ],
 )
 def test_the_papers_bonuses_keep_values_optimistic_as_they_fall(kind, settings, name):
     env, checkpoints = OPTIMISM_ENVS[name](), 2 ** np.arange(20)

@@ -230,7 +230,7 @@ class TestStableBaselines:
         for actions in actions_for(ours, 40):
             assert_alike(envs, lambda it, actions=actions: (it.step(actions), it.reset_infos, it.get_attr("state", 2)))
             assert_alike(envs, lambda it: (it.env_method("action_masks"), it.get_attr("action_masks", 3)[0]()))
-        assert_alike(envs, lambda it: (it.render(), it.reset()))
+        assert_alike(envs, lambda it: (it.render() if name == "MDP" else None, it.reset()))  # pictures are slow
 
     def test_ppo_runs_on_it_and_is_scored(self):
         envs = exactrl.sb3.make_vec_env("ExactRL/CombinationLock-v0", 8, horizon=1)

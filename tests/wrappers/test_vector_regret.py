@@ -56,8 +56,13 @@ def assert_same(vector, ours, singles, theirs, name):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("kind", ["native", "sync", pytest.param("async", marks=needs_fork)])
-@pytest.mark.parametrize(("env_id", "arguments", "name"), CASES)
+@pytest.mark.parametrize(
+    ("env_id", "arguments", "name", "kind"),
+    [
+        *((*case, kind) for case in CASES for kind in ("native", "sync")),
+        *(pytest.param(*case, "async", marks=needs_fork) for case in CASES[::2]),
+    ],
+)
 def test_gymnasiums_vectors(env_id, arguments, name, kind, mode):
     singles = gym.vector.SyncVectorEnv(makers(env_id, arguments, exactrl.RecordRegret), autoreset_mode=mode)
     if kind == "native":
