@@ -163,6 +163,9 @@ class MDP:
             actions: A list of the actions, or a function that gives the actions of a state.
             gamma: The discount.
             max_states: The search stops with an error once it has found more states than this.
+
+        Raises:
+            ValueError: If `step` or `actions` draws random numbers, reads the clock or has memory. A cache is allowed.
         """
         gamma = checks.number("gamma", gamma, 0, 1)
         return cls(**read_function(step, start, actions, max_states), gamma=gamma)

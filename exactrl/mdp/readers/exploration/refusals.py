@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from types import FrameType
 
-_RUNNER = f"{__package__}.runner"
+_CALLERS = (f"{__package__}.runner", "exactrl.mdp.readers.purity")
 _LIBRARIES = ("numpy.", "scipy.", "gymnasium.spaces.", "gymnasium.utils.", "gymnasium.core.", "exactrl.mdp.")
 
 
@@ -41,8 +41,8 @@ def calling_line(frame: FrameType | None = None) -> str:
 
 
 def frames_of_call(frame: FrameType | None) -> Iterator[FrameType]:
-    """The frames from this one out to the explorer's call of the env, or to the end if it did not call it."""
-    while frame is not None and frame.f_globals.get("__name__") != _RUNNER:
+    """The frames from this one out to our call of the user's code, or to the end if we did not call it."""
+    while frame is not None and frame.f_globals.get("__name__") not in _CALLERS:
         yield frame
         frame = frame.f_back
 

@@ -57,12 +57,18 @@ class StrayDraw(Exception):
 class Guards:
     """Knows the state of each generator within the env's reach.
 
+    Args:
+        branches: Is told of a refusal.
+        advice: What to do in place of a draw.
+        without_files: What to do in place of writing a file.
+
     Attributes:
         suspicious: Whether the env's code could read the clock or the system's entropy, so that it must be profiled.
     """
 
-    def __init__(self, branches: Branches) -> None:
+    def __init__(self, branches: Branches, advice: str = _ADVICE, without_files: str = _WITHOUT_FILES) -> None:
         self._branches, self.suspicious = branches, False
+        self._advice, self._without_files = advice, without_files
         self._generators: dict[int, tuple[Any, Any]] = {}
         self._originals: list[tuple[Any, Any]] = []
         for generator in (random.random.__self__, np.random.random.__self__):  # type: ignore[attr-defined]
@@ -75,12 +81,14 @@ class Guards:
         cls = type(it)
         if issubclass(cls, GENERATORS) and not issubclass(cls, random.SystemRandom):
             self._add(it.bit_generator if issubclass(cls, np.random.Generator) else it)
+        elif type_name(it) == "torch._C.Generator":
+            self._add(it)
         elif cls is types.BuiltinFunctionType:
             self.suspicious |= _source(it) is not None
         elif cls is types.FunctionType:
             self.suspicious |= it.__module__ == "uuid"
         elif cls is functools.partial and type(it.func) is types.BuiltinFunctionType and _source(it.func):
-            raise ExplorationError(f"{_source(it.func)} through {it!r}. {_ADVICE}")  # no profiler sees that call
+            raise ExplorationError(f"{_source(it.func)} through {it!r}. {self._advice}")  # no profiler sees that call
         elif cls is _CACHED and hasattr(it.__wrapped__, "__code__"):
             if "np_random" in (code := it.__wrapped__.__code__).co_names:
                 raise ExplorationError(
@@ -95,7 +103,7 @@ class Guards:
     def suspects(self, names: set[str]) -> bool:
         """Whether code that uses these names must be profiled."""
         if names & _DATES and names & {"datetime64", "Timestamp", "to_datetime"}:
-            raise ExplorationError(f"its code can ask NumPy or pandas for the present time. {_ADVICE}")
+            raise ExplorationError(f"its code can ask NumPy or pandas for the present time. {self._advice}")
         seeds_torch = "torch" in sys.modules and {"Generator", "seed"} <= names
         return self.suspicious or seeds_torch or not _SUSPECT_NAMES.isdisjoint(names)
 
@@ -133,12 +141,12 @@ class Guards:
                 self._branches.refuse(reason)
 
         def entropy(size: int) -> bytes:
-            forbid(f"a new generator is made, or the system's randomness is read. {_ADVICE}")
+            forbid(f"a new generator is made, or the system's randomness is read. {self._advice}")
             return urandom(size)
 
         def guarded_open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
             if set(mode) & set("wax+") and file != os.devnull:
-                forbid(f"the file {file} is written, which cannot be undone. {_WITHOUT_FILES}")
+                forbid(f"the file {file} is written, which cannot be undone. {self._without_files}")
             return open_file(file, mode, *arguments, **keywords)
 
         # NumPy and `secrets` ask for entropy through `random`, and `pathlib` opens files through `io`.
@@ -182,7 +190,7 @@ class Guards:
         finally:
             sys.settrace(before)
         where = f"at {lines[0]}, " if lines else ""
-        return DrawRefused(f"{where}the env draws from another generator than its np_random. {_ADVICE}")
+        return DrawRefused(f"{where}the env draws from another generator than its np_random. {self._advice}")
 
     def _add(self, generator: Any) -> None:
         if id(generator) not in self._generators and not isinstance(generator, BranchingGenerator):
@@ -194,14 +202,13 @@ class Guards:
             if called.__name__ == "seed" and frame.f_code is random.Random.seed.__code__:
                 source = _SEEDED if frame.f_locals["a"] is None else None
             if source is not None and not _is_aside(frame):
-                self._branches.refuse(f"{source}, which cannot be enumerated. {_ADVICE}, and count time in steps")
+                self._branches.refuse(f"{source}, which cannot be enumerated. {self._advice}, and count time in steps")
 
-    @staticmethod
-    def _require_no_draws(compiled: Any) -> None:
+    def _require_no_draws(self, compiled: Any) -> None:
         code = compiled.__code__
         owners = [getattr(compiled.__globals__.get(name), "__self__", None) for name in code.co_names]
         if "random" in code.co_names or any(isinstance(it, GENERATORS) for it in owners):
-            raise ExplorationError(f"at {_place(code)} draws in compiled code. {_ADVICE}, outside it")
+            raise ExplorationError(f"at {_place(code)} draws in compiled code. {self._advice}, in plain Python")
 
 
 def _place(code: types.CodeType) -> str:

@@ -22,7 +22,8 @@ class OwnCode:
     """
 
     def __init__(self, layers: Iterable[object]) -> None:
-        self._packages = {cls.__module__.partition(".")[0] for layer in layers for cls in type(layer).__mro__}
+        owners = (it for layer in layers for it in (layer, *type(layer).__mro__))  # a layer may be a function
+        self._packages = {str(getattr(it, "__module__", "builtins")).partition(".")[0] for it in owners}
         self._packages -= {*_TRUSTED, *sys.stdlib_module_names}
         self.names: set[str] = set()
 
