@@ -1,4 +1,4 @@
-"""Finds the attributes that count an episode's steps."""
+"""Finds the attributes that count an episode's steps, and those that grow without bound."""
 
 import bisect
 import math
@@ -12,7 +12,7 @@ from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.starts import Starts
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
 
-_STEPS = 100
+_STEPS, _LONG_WALK = 100, 1000
 _FAR = 10**9  # steps, which is past any time limit
 _NUMBERS = (int, float, np.integer, np.floating)
 
@@ -76,6 +76,37 @@ def is_left_out(runner: Runner, start: Arrival, path: str, change: float) -> boo
         return len({runner.name_of(kept, start.held) for kept in later}) == 1
     except Exception:  # the user's function may raise anything at a count that no episode reaches
         return False
+
+
+def grows_without_bound(runner: Runner, start: Arrival, held: Snapshot | None, path: str) -> bool:
+    """Whether an episode can go on and on while a log lengthens, or while a number moves far beyond its range."""
+    paths, start = [it.path for it in runner.kept.attributes], start._replace(held=held)
+    if path not in paths or not is_number(start.kept.values[place := paths.index(path)]):
+        walk = _walk(runner, start, start.kept)
+        return bool(walk) and walk[-1].graph.parts - walk[0].graph.parts > _LONG_WALK / 2
+    for shift in (_FAR, -_FAR):
+        try:
+            values = [it.values[place] for it in _walk(runner, start, _advanced(runner, start, path, shift))]
+        except OverflowError:
+            return False
+        if not all(is_number(it) and abs(it) > _FAR / 2 for it in values) or len(set(values)) < 2:
+            return False
+    return True
+
+
+def _walk(runner: Runner, start: Arrival, kept: Snapshot) -> list[Snapshot]:
+    """The states of a long random walk that shuns the endings. Empty if it cannot go on."""
+    rng, key, walk = np.random.default_rng(0), start.key, [kept]
+    for _ in range(_LONG_WALK):
+        outcomes = (runner.outcomes(walk[-1], start.held, it) for it in rng.permutation(runner.actions(key)).tolist())
+        try:
+            live = next(filter(None, ([it for it in arrivals if not it.terminated] for arrivals in outcomes)))
+        except (ExplorationError, StopIteration):
+            return []
+        arrival = live[int(rng.integers(len(live)))]
+        key = arrival.key
+        walk.append(arrival.kept)
+    return walk
 
 
 def _advanced(runner: Runner, start: Arrival, path: str, by: float) -> Snapshot:

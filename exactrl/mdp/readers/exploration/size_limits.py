@@ -3,6 +3,7 @@
 import numpy as np
 
 from exactrl.mdp.readers.exploration.arrivals import Arrival
+from exactrl.mdp.readers.exploration.counters import grows_without_bound
 from exactrl.mdp.readers.exploration.refusals import ExplorationError
 from exactrl.mdp.readers.exploration.runner import Runner
 from exactrl.mdp.readers.exploration.state.snapshots import Snapshot
@@ -12,7 +13,7 @@ MAX_BYTES = 2 * 10**9
 _SAMPLE = 128  # the states that are kept to find the culprit: from this many to twice as many
 _PER_STATE, _PER_OUTCOME = 400, 24  # bytes
 _EARLY, LEAST_EARLY = 50, 20_000  # a continuous env is refused after this share of max_states, or this many states
-_LOOK_ALIKES = 20  # and so is one with this many states an observation, once the search has outlasted an episode
+_LOOK_ALIKES = 20  # and so is one with this many states an observation, if they seem to have no end
 _MORE_PARTS = 2000  # with ten times a start's, how many more objects and values a state may hold
 
 
@@ -24,6 +25,7 @@ class SizeLimits:
         self._states = self._bytes = self._most_parts = 0
         self._sample: list[Snapshot] = []
         self._stride, self._early = 1, max(max_states // _EARLY, LEAST_EARLY)
+        self._has_walked = False
 
     def enter(self, arrival: Arrival, depth: int) -> None:
         """A state has been found, `depth` steps from a start."""
@@ -45,8 +47,8 @@ class SizeLimits:
                 "seems to be continuous. If it is finite after all, raise max_states"
             )
         looks = len(self._runner.reader.observations)
-        if depth > self._longest and self._states >= max(self._early, _LOOK_ALIKES * looks):
-            fact = f"{self._states:,} states show only {looks:,} observations, and new ones outlast an episode"
+        if self._states >= max(self._early, _LOOK_ALIKES * looks) and (depth > self._longest or self._grows(arrival)):
+            fact = f"its states seem to have no end ({self._states:,} so far, with only {looks:,} observations)"
             raise self._refusal(fact, "raise max_states")
 
     def leave(self, kept: Snapshot, outcomes: int) -> None:
@@ -55,7 +57,15 @@ class SizeLimits:
         if self._bytes + self._runner.reader.size + _PER_OUTCOME * outcomes > MAX_BYTES:
             raise self._refusal(f"its first {self._states:,} states take {MAX_BYTES / 1e9:g} GB", "make it smaller")
 
-    def _refusal(self, fact: str, remedy: str) -> ExplorationError:
+    def _grows(self, arrival: Arrival) -> bool:
+        """Whether a variable grows without bound. It is tried once, and spares a wide search from going deep."""
+        if self._has_walked or arrival.terminated or self._runner.has_state_function:
+            return False
+        self._has_walked = True
+        return any(grows_without_bound(self._runner, arrival, self._held, path) for path in self._culprits())
+
+    def _culprits(self) -> dict[str, str]:
+        """The variables that take the most new values, each with one of them."""
         described = [self._runner.describe(kept, self._held) for kept in self._sample]
         early, late, scores = described[: len(described) // 2], described[len(described) // 2 :], {}
         for path in described[0] if described else ():
@@ -63,9 +73,12 @@ class SizeLimits:
             scores[path] = sum(it[path][0] not in seen for it in late)
         best = max(scores.values(), default=0)
         paths = sorted((path for path in scores if scores[path] > 0.75 * best), key=lambda it: -scores[it])[:3]
-        if not paths:
+        return {path: late[-1][path][1] for path in paths}
+
+    def _refusal(self, fact: str, remedy: str) -> ExplorationError:
+        if not (paths := self._culprits()):
             return ExplorationError(f"{fact}: {remedy}")
-        examples = "; ".join(f"{path} keeps taking new values, such as {late[-1][path][1]}" for path in paths)
+        examples = "; ".join(f"{path} keeps taking new values, such as {value}" for path, value in paths.items())
         return ExplorationError(
             f"{fact}: {examples}. Bound that, pass ignore={[*self._runner.ignore, *paths]} if it plays no part, "
             f"pass a function `state` if only some of it does, or {remedy}"

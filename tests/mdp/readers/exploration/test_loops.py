@@ -115,6 +115,17 @@ def test_a_reset_that_draws_a_goal_until_it_is_elsewhere_needs_no_seeds():
     assert solve(mdp).value == pytest.approx(1 + 2)  # two cells of a 3 x 3 grid are 2 moves apart on average
 
 
+def test_a_loop_that_keeps_a_uniform_draw_is_told_so():
+    def keep(env):
+        while True:
+            luck = env.np_random.random()
+            if luck < 0.5:
+                return
+
+    with pytest.raises(ValueError, match="keeps a uniform draw in the variable luck"):
+        MDP.from_gymnasium(Line(keep))
+
+
 def test_a_loop_that_counts_its_tries_in_the_env_is_refused_with_the_line_to_type():
     def count(env):
         env.tries = 0

@@ -365,10 +365,35 @@ def totalling():
     return Line(hook, 3, setting(t=0, total=0))
 
 
-def test_a_running_total_is_named_once_the_search_outlasts_an_episode(monkeypatch):
+def test_a_running_total_is_named_early(monkeypatch):
     monkeypatch.setattr("exactrl.mdp.readers.exploration.size_limits.LEAST_EARLY", 10)
-    with pytest.raises(ValueError, match=r" 1\d\d states show only 3 observations.*ignore=\['total'\]"):
+    with pytest.raises(ValueError, match=r"\(1\d\d so far, with only 3 observations.*ignore=\['total'\]"):
         MDP.from_gymnasium(totalling(), max_states=5000)
+
+
+def winning(env):
+    env.t, env.total = env.t + 1, env.total + env.x * env.np_random.choice([0.5, 7.25, 31.5])
+
+
+@pytest.mark.parametrize("hook", [winning, lambda env: env.total.append(env.x)])
+def test_what_grows_is_named_early_without_a_time_limit(hook, monkeypatch):
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.size_limits.LEAST_EARLY", 100)
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.counters._LONG_WALK", 50)
+    with pytest.raises(ValueError, match=r"no end \(10\d so far.*ignore=\[.*'total'"):
+        MDP.from_gymnasium(Line(hook, 3, setting(t=0, total=0.0 if hook is winning else list)), max_states=5000)
+
+
+@pytest.mark.parametrize("bound", ["time", "clip"])
+def test_a_hidden_total_that_is_bounded_is_explored(bound, monkeypatch):
+    def hook(env):
+        winning(env)
+        if bound == "clip":
+            env.t, env.total = 0, min(env.total, 40)
+        env.ended = env.t >= 9
+        return env.total * (env.x == 2)
+
+    monkeypatch.setattr("exactrl.mdp.readers.exploration.size_limits.LEAST_EARLY", 100)
+    assert MDP.from_gymnasium(Line(hook, 3, setting(t=0, total=0.0)), max_states=5000).n_states > 100
 
 
 def test_a_count_is_left_out_beside_what_the_user_holds(monkeypatch):

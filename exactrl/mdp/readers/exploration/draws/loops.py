@@ -27,6 +27,7 @@ from scipy.sparse.linalg import spsolve
 
 from exactrl.arrays import Floats
 from exactrl.mdp.readers.exploration.draws.branches import MAX_BRANCHES, NO_CHOICES, Branches, Choices
+from exactrl.mdp.readers.exploration.draws.uniform import Unknown
 from exactrl.mdp.readers.exploration.refusals import DrawRefused, ExplorationError, frames_of_call, in_library
 
 _Result = TypeVar("_Result")
@@ -123,6 +124,7 @@ class Loops:
             return None
         called, given = self._origin(), (*frame.f_locals.values(), *self._attributes())
         entered: dict[int, tuple[_Origin, list[int]]] = {}  # each loop under way, and the depth at each of its rounds
+        first_locals: dict[int, dict[str, Any]] = {}
 
         def trace(frame: FrameType, event: str, returned: Any) -> Any:
             offset, depth = places.jumps.get(frame.f_lasti, frame.f_lasti), self._branches.depth
@@ -134,12 +136,13 @@ class Loops:
                 if offset in places.heads:
                     if offset not in entered:
                         entered[offset] = self._origin() if places.hides_values else called, [called.depth]
+                        first_locals[offset] = dict(frame.f_locals)
                     origin, rounds = entered[offset]
                     if depth > rounds[-1]:
                         rounds.append(depth)
                         self._stop(frame, origin, offset, given)
                         if len(rounds) > _MOST_ROUNDS + 1:
-                            self._branches.refuse(_NEVER_REPEATS)
+                            self._branches.refuse(_why_endless(frame, first_locals[offset]))
             return trace
 
         return trace
@@ -169,6 +172,17 @@ class Loops:
                     return
             self._reached = self._stops[key]
         self._branches.interrupt("the run is stopped")
+
+
+def _why_endless(frame: FrameType, before: dict[str, Any]) -> str:
+    """Why a loop's variables never repeat, given what they were `before` it."""
+    for name, value in frame.f_locals.items():
+        if issubclass(type(value), Unknown) and value is not before.get(name):
+            return (
+                f"a loop keeps a uniform draw in the variable {name}, so no two of its rounds are alike. Compare the "
+                "draw where it is made, as in `if self.np_random.random() < p`, or draw with integers or choice"
+            )
+    return _NEVER_REPEATS
 
 
 @functools.lru_cache(maxsize=1024)
