@@ -12,7 +12,7 @@ from gymnasium.error import ResetNeeded
 import exactrl
 from exactrl.envs.pictures.arrows import Arrows
 from exactrl.envs.pictures.diagram import Diagram
-from exactrl.envs.pictures.layout import caption
+from exactrl.envs.pictures.layout import caption, state_labels
 from exactrl.envs.registry import IDS
 from tests.support import make
 
@@ -169,3 +169,10 @@ def test_pictures_show_names_as_text_and_only_available_actions():
     assert Diagram(mdp).arrows.targets.tolist() == [1, 2]
     env = gym.make("ExactRL/MDP-v0", mdp=mdp.with_horizon(2), render_mode="rgb_array")
     assert env.frame(0).any() and caption(env.mdp, 1) == "state 1: b c, level 1 of 2"
+
+
+def test_states_are_labelled_by_short_observations():
+    mdp, number = exactrl.MDP([[[0, 1]], [[1, 0]]], [[0], [1]], gamma=0.5), gym.spaces.Discrete(9)
+    short = mdp.with_observations([{"a": 3, "b": 4}, {"a": 5, "b": 0}], gym.spaces.Dict(a=number, b=number))
+    assert state_labels(short) == ["3,4", "5,0"]
+    assert state_labels(mdp.with_observations(np.eye(2, 20), gym.spaces.Box(0, 1, (20,)))) == ["s0", "s1"]

@@ -14,6 +14,8 @@ _LONGEST_LINE = 12
 _LARGEST_RING = 200
 _SPACING = 1.5  # between neighbours, where a state is a disc of diameter 0.75
 
+_LONGEST_LABEL = 12
+
 
 def cells(mdp: MDP) -> tuple[Ints, Ints]:
     """A row and a column for each state: position and level, or its place in a grid world, or reading order."""
@@ -68,11 +70,20 @@ def label(name: object, longest: int) -> str:
 
 
 def state_labels(mdp: MDP) -> list[str]:
-    """What to write on each state: its name, without the time of a horizon, or else `s` and its number."""
+    """What to write on each state: its name without a horizon's time, its observation, or `s` and its number."""
     if mdp.state_names is None:
-        return [f"s{state}" for state in range(mdp.n_states)]
+        return _observation_labels(mdp) or [f"s{state}" for state in range(mdp.n_states)]
     names: Any = mdp.state_names
-    return [label(name if mdp.base is None else name[1], 12) for name in names]
+    return [label(name if mdp.base is None else name[1], _LONGEST_LABEL) for name in names]
+
+
+def _observation_labels(mdp: MDP) -> list[str] | None:
+    """The values in each state's observation, without their keys. None unless all are short."""
+    if (observed := mdp.observed) is None or sum(column[0:1].size for column in observed.columns) > _LONGEST_LABEL:
+        return None
+    values = [[it for column in observed.columns for it in column[row : row + 1].flat] for row in observed.rows]
+    labels = [",".join(f"{it:g}" if isinstance(it, np.floating) else str(it) for it in row) for row in values]
+    return [label(it, _LONGEST_LABEL) for it in labels] if max(map(len, labels)) <= _LONGEST_LABEL else None
 
 
 def caption(mdp: MDP, state: int) -> str:
