@@ -38,8 +38,6 @@ def from_rule(mdp: MDP, rule: Any) -> Floats:
 
 def from_action_names(mdp: MDP, actions: Any) -> Floats | None:
     """The unchecked table of a list with an action's name for each state. None if it is no such list."""
-    if hasattr(actions, "predict") or hasattr(actions, "action_probabilities"):
-        raise TypeError("policy is an agent: pass its table, exactrl.policy_table(agent, env)")
     if mdp.action_names is None or not isinstance(actions, list | tuple | np.ndarray) or isinstance(actions[0], list):
         return None
     if not _has_one_a_state(mdp, actions):

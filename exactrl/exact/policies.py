@@ -48,6 +48,8 @@ def unchecked_table(mdp: MDP, policy: Policy) -> Floats:
     shape = require_model(mdp).rewards.shape
     if type(policy) is not np.ndarray and (isinstance(policy, Mapping) or callable(policy)):
         return from_rule(mdp, policy)
+    if hasattr(policy, "predict") or hasattr(policy, "action_probabilities"):
+        raise TypeError("policy is an agent: pass its table, exactrl.policy_table(agent, env)")
     if lists_action_names(mdp, policy) and (named := from_action_names(mdp, policy)) is not None:
         return named
     try:
@@ -99,7 +101,11 @@ def _require_available(mdp: MDP, taken: Bools) -> None:
 def require_model(mdp: MDP) -> MDP:
     """Refuse anything else, such as the env that shows the model."""
     if not isinstance(mdp, MDP):
-        raise TypeError(f"mdp must be an MDP, got {type(mdp).__name__}: for an env, pass exactrl.model_of(env)")
+        ours, others = "exactrl.model_of(env)", "exactrl.MDP.from_gymnasium(env, gamma=...)"
+        advice = f"for one of our envs, pass {ours}, and for any other, {others}"
+        if (inner := getattr(mdp, "unwrapped", None)) is not None and not hasattr(inner, "num_envs"):
+            advice = f"pass {ours if isinstance(getattr(inner, 'mdp', None), MDP) else others}"
+        raise TypeError(f"mdp must be an MDP, got {type(mdp).__name__}: {advice}")
     return mdp
 
 

@@ -288,7 +288,7 @@ def test_a_solution_names_its_method(mdp, method):
 
 
 def test_an_env_is_not_a_model():
-    with pytest.raises(TypeError, match="model_of"):
+    with pytest.raises(TypeError, match="from_gymnasium"):
         solve(gym.make("FrozenLake-v1"))
 
 

@@ -15,7 +15,7 @@ from exactrl.envs.pictures.diagram import MOST_STATES, Diagram, in_plane
 from exactrl.envs.pictures.grid import GridDiagram, diagram_of
 from exactrl.envs.pictures.layout import label, state_labels
 from exactrl.exact import evaluate, solve
-from exactrl.exact.policies import Policy, read_policy
+from exactrl.exact.policies import Policy, read_policy, require_model
 from exactrl.mdp import MDP
 
 _VALUE_COLOURS = LinearSegmentedColormap.from_list("value", ["#ffffff", "#fff0b3", "#ffc145"]).with_extremes(
@@ -34,7 +34,8 @@ _MOST_NOTES, _NOTE_HEIGHT = 30, 0.16
 def plot_mdp(mdp: MDP, policy: Policy | None = None, *, ax: Axes | None = None, criterion: Any = None) -> Axes:
     """Draw a grid world, or any model of up to 1000 states, with a policy and its exact values.
 
-    Each disc shows a state's name and its value. A start state has a thick rim, and a terminal state has a double rim.
+    Each disc shows a state's value, under its name or a short observation. A start state has a thick rim, and a
+    terminal state has a double rim.
     Each step of the policy is an arrow in the colour of its action, and a likelier step has a thicker arrow. Steps that
     the policy never takes are faint. Where there is room, an arrow is labelled with its probability and its reward.
     If there are many hundreds of arrows, only the likeliest are drawn.
@@ -53,8 +54,7 @@ def plot_mdp(mdp: MDP, policy: Policy | None = None, *, ax: Axes | None = None, 
     Raises:
         ValueError: If the model has more than 1000 states and is not a grid world.
     """
-    if not isinstance(mdp, MDP):
-        raise TypeError(f"expected an MDP, such as exactrl.model_of(env), got {type(mdp).__name__}")
+    require_model(mdp)
     if mdp.n_states > MOST_STATES and mdp.grid is None:
         raise ValueError(f"a plot can show {MOST_STATES} states, and this model has {mdp.n_states:,}")
     if policy is None:
