@@ -26,7 +26,8 @@ class MDPEnv(gym.Env[Any, Any]):
     Args:
         mdp: The model.
         observation: "original" or "flat" for the model's own observations, or "features", "onehot" or "index". By
-            default it is "original" if the model has any, and else "features".
+            default it is "original" if the model has any, and else "features". A model that was read from a table
+            has none, and there "original" is the state's number.
         reward_noise: None, or "bernoulli" to pay 0 or 1 with the model's reward as the mean.
         render_mode: None, "ansi" or "rgb_array".
 

@@ -32,7 +32,16 @@ def observer_for(mdp: MDP, mode: str | None) -> Observer:
     if checks.choice("observation", mode, MODES) not in ("original", "flat"):
         return Observer.of(mdp, mode)
     if (observed := mdp.observed) is None:
-        raise ValueError(f'observation="{mode}" needs a model with observations of its own, such as an explored one')
+        if mdp.given_features is None and mdp.levels is None and mdp.state_names is None:  # as a table's states are
+            return Observer.of(mdp, "index" if mode == "original" else "onehot")
+        advice = 'Use "features", "onehot" or "index"'
+        if mdp.base is not None:
+            n_states = mdp.base.n_states
+            advice = (
+                "To show a state's number without the time, call "
+                f"mdp.with_observations(range({n_states}), gym.spaces.Discrete({n_states})) before with_horizon"
+            )
+        raise ValueError(f'observation="{mode}" needs a model with observations of its own. {advice}')
     if mode == "flat":
         vectors = frozen(Coding.of(observed).vectors(observed.batch(np.arange(observed.n_rows)))[0])
         space = spaces.Box(np.nanmin(vectors, initial=0), np.nanmax(vectors, initial=1), vectors.shape[1:], np.float32)

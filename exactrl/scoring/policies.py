@@ -13,8 +13,9 @@ from exactrl.mdp import MDP
 from exactrl.scoring import masks, networks
 from exactrl.scoring.errors import Unscorable
 from exactrl.scoring.functions import tabulated
+from exactrl.scoring.tables import on_model
 from exactrl.scoring.transfer import require_same_observations
-from exactrl.scoring.views import View, view_of
+from exactrl.scoring.views import View, common_view, views_of
 
 
 def policy_table(agent: Any, env: Any, deterministic: bool = False, check: bool = True) -> Floats:
@@ -28,7 +29,8 @@ def policy_table(agent: Any, env: Any, deterministic: bool = False, check: bool 
             observations to action probabilities, or an object with such a method named `action_probabilities`. A
             function with a parameter `action_masks` also gets the env's masks.
         env: One of our envs or a vector of them, inside the wrappers that the agent learnt under. It is not stepped,
-            and the statistics of a normaliser do not change.
+            and the statistics of a normaliser do not change. It may also be an env with a toy-text table, such as
+            FrozenLake. The rows are then the states of `MDP.from_gymnasium(env)`.
         deterministic: Whether to take the likeliest action, as `predict(deterministic=True)` does. In a tie that is
             the first. Otherwise the table of a Q-learner includes its exploration.
         check: Whether to refuse an agent that seems to have learnt on other observations. Pass False to score a
@@ -37,7 +39,8 @@ def policy_table(agent: Any, env: Any, deterministic: bool = False, check: bool 
     Raises:
         ValueError: The agent or a wrapper has memory, so that no table describes it, or the check fails.
     """
-    view, deterministic = view_of(env).given_to(agent), checks.flag("deterministic", deterministic)
+    view = common_view([on_model(view) for view in views_of(env)]).given_to(agent)
+    deterministic = checks.flag("deterministic", deterministic)
     if checks.flag("check", check):
         require_same_observations(agent, view)
     mdp, chosen = view.base.mdp, choices(agent, view, deterministic)

@@ -25,6 +25,7 @@ _DRIFT = 0.25  # in standard deviations: how far a normaliser may have moved an 
 
 def require_same_observations(agent: Any, view: View) -> None:
     """Refuse an agent that shows a sign of having learnt on other observations than `view` gives."""
+    _check_numbered(agent, view)
     try:
         has_own_env = _check_own_env(agent, view)
         if isinstance(agent, Agent):
@@ -49,6 +50,20 @@ def own_views(agent: Any, stand_in: View) -> list[View]:
         with contextlib.suppress(OutOfSight):
             views += views_of(env, stand_in)
     return views
+
+
+def _check_numbered(agent: Any, view: View) -> None:
+    """The usual slip: the agent learnt on a toy-text env, whose model gives one-hot codes by default."""
+    if isinstance(agent, Agent) and agent.counts_steps:
+        return
+    holder = agent.env if isinstance(agent, Agent) else agent if networks.is_readable(agent) else None
+    theirs, mdp = getattr(holder, "observation_space", None), view.base.mdp
+    is_numbered = isinstance(theirs, spaces.Discrete) and theirs.n == mdp.n_states and mdp.observed is None
+    if is_numbered and isinstance(view.space, spaces.Box) and not view.layers:
+        raise Unscorable(
+            f"the agent learnt on {theirs}, and this env gives {view.space}. Pass the env as the agent had it, or "
+            'make this one with observation="index", as in gym.make("ExactRL/MDP-v0", mdp=mdp, observation="index")'
+        )
 
 
 def _check_own_env(agent: Any, view: View) -> bool:

@@ -125,7 +125,7 @@ def base_env(env: gym.Env[Any, Any]) -> MDPEnv:
     if type(env.unwrapped) is not MDPEnv:
         raise ValueError(
             f"{env.unwrapped} is not an ExactRL env, so its model is unknown. If it is small, "
-            'use gym.make("ExactRL/MDP-v0", mdp=exactrl.MDP.from_gymnasium(env, gamma=...))'
+            'use gym.make("ExactRL/MDP-v0", mdp=exactrl.MDP.from_gymnasium(env, gamma=...), observation="original")'
         )
     for wrapper in wrappers_of(env):
         require_harmless(wrapper)
