@@ -18,6 +18,7 @@ import numpy as np
 
 from exactrl.jit.code import KERNEL, OPTIONS, code_of, is_ours, write_back
 from exactrl.jit.layouts import RETURNS, Call, kind_of
+from exactrl.jit.messages import NO_FIELD
 
 __all__ = [
     "CompileError",
@@ -145,6 +146,8 @@ class Compiled:
         try:
             return self.entry_point()(*self._objects, *arguments)
         except CompileError as error:
+            if NO_FIELD in str(error):
+                raise
             raise CompileError(f"{error} (with compiled=False an agent runs any Python code, but slowly)") from None
         except IndexError as error:
             if self._checked is None or self._plain or error.args != ("index is out of bounds",):

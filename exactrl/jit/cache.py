@@ -70,4 +70,4 @@ def _provide(symbols: list[str], context: Any) -> None:
 
 @functools.cache
 def _give_notice() -> None:
-    print("exactrl: compiling, which takes a few seconds the first time", file=sys.stderr)
+    print("exactrl: compiling. Each solver and agent takes several seconds on its first use", file=sys.stderr)

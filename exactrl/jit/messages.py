@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from types import FunctionType
 
+NO_FIELD = "has no field"  # plain Python would fail there too
+
 # A pattern in numba's message, and what to say instead.
 _HINTS = {
     "name 'super'": "numba has no super(): write Parent.method(self, ...)",
@@ -31,6 +33,16 @@ def short_message(error: Exception, function: FunctionType) -> str:
     if cause.startswith("No implementation of function") and (call := re.search(r">>> (.*)", text)):
         cause = f"numba has no {call[1]}"
     cause = next((hint for sign, hint in _HINTS.items() if re.search(sign, text)), cause)
+    cause = _missing_field(cause) or cause
     line = line or code.co_firstlineno
     source = linecache.getline(code.co_filename, line).strip()
     return f"cannot compile {code.co_qualname} ({code.co_filename}, line {line})\n    {source}\n{cause[:240]}"
+
+
+def _missing_field(cause: str) -> str | None:
+    """The fields of one of our named tuples, which numba shows only by its name and their types."""
+    if not (unknown := re.match(r"Unknown attribute ('\w+') of type (\w+)\(", cause)):
+        return None
+    ours = (it for it in tuple.__subclasses__() if it.__module__.startswith("exactrl.") and it.__name__ == unknown[2])
+    fields = next((getattr(it, "_fields", None) for it in ours), None)
+    return fields and f"{unknown[2]} {NO_FIELD} {unknown[1]}. Its fields are {', '.join(fields)}"

@@ -281,7 +281,7 @@ class Mine:
         ("np.outer(self.q[0], self.q[0], self.q)", "pass", "cannot check the `out`"),
         ("self.last = self.q[0], 1", "self.last = self.q[1], 0", "last cannot be replaced"),
         ("self.q[0] = self.q.max(axis=1)", "pass", "takes no axis"),
-        ("self.q[0, 0] = step.rewards", "pass", "Unknown attribute 'rewards'"),
+        ("self.q[0, 0] = step.rewards", "pass", "no field 'rewards'. Its fields are state, action, reward,"),
         ("self.q[0, 0] = np.pad(self.q, 1)[0, 0]", "pass", "pad"),
         ("import math", "pass", "IMPORT_NAME"),
         ("self.total = self.rng.integers(3)", "pass", "rng.integers(0, n)"),
@@ -295,7 +295,7 @@ def test_code_that_cannot_be_compiled_gets_a_short_message_with_its_line(body, i
         variant(body, init=init, folder=tmp_path)(garnet()).learn(10)
     message = str(raised.value)
     assert f"Mine.observe ({tmp_path / 'mine.py'}, line 11)\n    {body}\n" in message
-    assert len(message) < 600 and "compiled=False" in message
+    assert len(message) < 600 and ("compiled=False" in message) != ("no field" in message)
 
 
 def test_an_index_out_of_range_raises_and_plain_python_shows_where(tmp_path):
