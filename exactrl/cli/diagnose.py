@@ -2,14 +2,11 @@
 
 import contextlib
 import functools
-import importlib.util
-import operator
 import os
 import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -56,26 +53,14 @@ def _announcing(train: Any) -> Any:
 
 def _load(name: str) -> Any:
     """The function that `module:function` or `path/to/file.py:function` names."""
-    module, _, function = name.rpartition(":")
-    if not module or not function:
-        raise ValueError(f"expected MODULE:FUNCTION, such as my_ppo:train, got {name!r}")
-    path = Path(module).resolve(strict=True) if module.endswith(".py") else None
-    sys.path.insert(0, str(Path.cwd() if path is None else path.parent))
+    from exactrl.experiments.spec.importing import imported
+
     try:
-        return operator.attrgetter(function)(importlib.import_module(module) if path is None else _run_file(path))
+        return imported(name, Path(), "MODULE:FUNCTION, such as my_ppo:train")
     except (Exception, SystemExit) as error:  # left alone, these would exit with the code of a verdict
-        if not isinstance(error, AttributeError | ModuleNotFoundError):
+        if any(frame.name == "<module>" for frame in traceback.extract_tb(error.__traceback__)):
             traceback.print_exception(error)
         raise ValueError(f"cannot load {name}: {type(error).__name__}: {error}") from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    """The file as a module. It keeps its name where that is free, so that other processes can import it."""
-    name = "_diagnosed" if path.stem in sys.modules or "." in path.stem else path.stem
-    spec: Any = importlib.util.spec_from_file_location(name, path)
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _require_drawable(path: Path) -> None:

@@ -31,7 +31,7 @@ def compare_command(
     ] = None,
     agents: Annotated[
         list[str] | None,
-        _study_option("--agent", "-a", metavar="NAME", help="A name such as ppo, or module:factory. May be repeated."),
+        _study_option("--agent", "-a", metavar="NAME", help="A name such as ppo, or file.py:Class. May be repeated."),
     ] = None,
     settings: Annotated[
         list[str] | None,

@@ -98,7 +98,10 @@ def run_study(
         raise ValueError("a run in this process cannot be stopped: use workers=1 or more, or a timeout of inf")
     with contextlib.ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
-        plan = make_plan(study, Path() if file is None else file.parent)
+        try:
+            plan = make_plan(study, Path() if file is None else file.parent)
+        except ValueError as mistake:
+            raise mistake.with_traceback(None) from mistake.__cause__  # the planner's frames tell a user nothing
         stack.callback(forget_agents, plan.jobs.values())
         manifest = Manifest(study.title, plan.cells, plan.skipped, command, text, time.time())
         kept = UnstoredStudy(manifest) if out is None else StoredStudy(Store(out), manifest, plan.jobs)

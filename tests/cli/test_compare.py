@@ -121,3 +121,21 @@ def test_help_imports_nothing_heavy():
     assert "compare" in done.stdout
     assert "gymnasium" in imported
     assert not imported & {"joblib", "matplotlib", "numba", "pandas", "pydantic", "scipy", "torch"}
+
+
+def test_an_agent_is_found_by_its_file_and_set_by_its_short_name(run, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("code").mkdir()
+    Path("code", "my-tab.py").write_text(
+        "class Tab:\n"
+        "    def __init__(self, env): self.env, self.n = env, env.observation_space.n\n"
+        "    def learn(self, steps):\n"
+        "        while True: self.env.reset(), self.env.step(0)\n"
+    )
+    line = "compare RiverSwim -a code/my-tab.py:Tab --timesteps 20 --seeds 1 -j 0"
+    monkeypatch.setattr("exactrl.cli.studies._publish", lambda *_: None)
+    status, _, error = run(line)
+    assert status == 2 and "observation=index" in error
+    assert run(f"{line} --set Tab.observation=index")[0] == 0
+    assert Results.load("runs/RiverSwim").groups[0].runs[0].settings["observation"] == "index"
+    assert "could be for" in run(f"{line} -a other:Tab --set Tab.observation=index")[2]

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from exactrl.experiments.report.statistics import estimate, estimate_regret, estimate_suboptimality
+from exactrl.experiments.report.tables import summary_table
 
 SEEDS, STUDIES = (3, 5, 10), 20_000
 
@@ -81,3 +82,12 @@ def test_regret_keeps_its_narrow_interval_once_the_runs_are_seen_to_learn(compar
     assert np.array_equal(estimate_regret(regret, left), estimate(regret))
     row = compare({"id": "CombinationLock", "args": {"horizon": 12}}, "direct-pg", seeds=5).summary().iloc[0]
     assert row.regret_low == pytest.approx(row.regret * stats.binomtest(5, 5).proportion_ci(method="wilson").low)
+
+
+def test_only_an_interval_that_allows_for_a_rare_run_says_so(compare):
+    results = compare({"id": "CombinationLock", "args": {"horizon": 12}}, "direct-pg", seeds=5)
+    table = summary_table(results.groups, ["regret", "suboptimality", "return", "entropy", "seconds"])
+    (mark,) = (mark for note, mark in table.notes.items() if "rare run" in note and "More seeds" in note)
+    assert [mark in value.marks for value in table.rows[0].values[2:]] == [True, True, True, False, False]
+    assert "rare run" in results.summary().notes[0]
+    assert "rare run" not in compare("RiverSwim", "psrl", timesteps=2000, seeds=5).to_text(measures="regret")

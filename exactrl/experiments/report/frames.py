@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactrl.experiments.report.grids import Argument, arguments_of
-from exactrl.experiments.report.groups import Group, measures_of
+from exactrl.experiments.report.groups import Group, measures_of, with_unequal_episodes
 from exactrl.experiments.report.series import Series
 from exactrl.experiments.report.slopes import Range, fit
 from exactrl.experiments.report.tables import notes_text
@@ -45,7 +45,7 @@ def summary(groups: Sequence[Group]) -> pd.DataFrame:
     import pandas as pd
 
     arguments, names, rows = arguments_of(groups), measures_of(groups), []
-    are_trials = any(group.is_chosen for group in groups)
+    are_trials, unequal = any(group.is_chosen for group in groups), with_unequal_episodes(groups)
     for group in groups:
         row = {"env": group.cell.env, "agent": group.cell.agent} | _point(group.cell, arguments)
         row |= {"chosen": group.is_chosen} if are_trials else {}
@@ -55,7 +55,7 @@ def summary(groups: Sequence[Group]) -> pd.DataFrame:
         for name in names:
             ends = [part[-1] for part in group.estimates[name]] if name in group.curves else [np.nan] * 3
             row |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
-        rows.append(row | {"notes": notes_text(group)})
+        rows.append(row | {"notes": notes_text(group, group in unequal)})
     return _typed(pd.DataFrame(rows), groups, arguments)
 
 

@@ -11,7 +11,7 @@ from exactrl.experiments.report import statistics
 from exactrl.experiments.report.statistics import Estimate, probability_lower
 from exactrl.experiments.run.store import Cell, Run
 from exactrl.experiments.spec.budgets import Budget
-from exactrl.experiments.spec.measures import COUNTS, CUMULATIVE, GAIN_TITLES, TITLES, same_measure
+from exactrl.experiments.spec.measures import COUNTS, CUMULATIVE, GAIN_TITLES, SUMS, TITLES, are_unequal, same_measure
 
 _ROUNDING = 1e-12  # of the largest value on the curves
 
@@ -55,6 +55,12 @@ class Group:
             return np.tile(self.checkpoints, (len(self.runs), 1))
         recorded = [run.curves[unit] for run in self.runs if unit in run.curves]
         return np.array(recorded, np.float64) if 0 < len(recorded) == len(self.runs) else None
+
+    @property
+    def episodes(self) -> float | None:
+        """The mean number that its runs played, if that was recorded."""
+        counts = self.counts("episodes") if self.runs else None
+        return None if counts is None else float(counts[:, -1].mean())
 
     @property
     def is_average(self) -> bool:
@@ -107,11 +113,22 @@ class Group:
         samples, gaps = self.samples(read(self.curves[name])), self.curves.get("suboptimality")
         if name == "suboptimality":
             return statistics.estimate_suboptimality(samples)
-        if gaps is not None and name in ("regret", "gap_sum", "policy_regret"):
+        if gaps is not None and name in SUMS:
             return statistics.estimate_regret(samples, self.samples(read(gaps)), signed=self.is_signed(name))
         if gaps is not None and name == "return" and len(self.instances) == 1 and np.isfinite(gaps[0, 0]):
             return statistics.estimate_return(samples, self.curves[name][0, 0] + gaps[0, 0])
         return statistics.estimate(samples, signed=self.is_signed(name))
+
+    def allows_for_a_rare_run(self, name: str) -> bool:
+        """Whether a measure's final interval is over a tenth wider than the runs that were seen would make it."""
+        if name == "return" and len(self.instances) == 1:
+            name = "suboptimality"  # whose interval it mirrors
+        if name not in self.curves:
+            return False
+        _, low, high = self.estimates[name]
+        seen = statistics.estimate(self.samples(self.curves[name]), signed=self.is_signed(name))
+        least, most = np.clip([seen.low[-1], seen.high[-1]], low[-1], high[-1])
+        return bool(np.isfinite([low[-1], high[-1]]).all() and high[-1] - low[-1] > 1.1 * (most - least))
 
     def is_signed(self, name: str) -> bool:
         """Whether a measure can be negative."""
@@ -178,6 +195,15 @@ def by_env(groups: Sequence[Group]) -> dict[str, list[Group]]:
     for group in groups:
         envs.setdefault(group.cell.env, []).append(group)
     return envs
+
+
+def with_unequal_episodes(groups: Sequence[Group]) -> set[Group]:
+    """Those that played unequal numbers of episodes in the same steps on one env, so that their sums mislead."""
+    rivals: dict[tuple[str, Budget], dict[Group, float]] = {}
+    for group in groups:
+        if group.cell.can_stall and (episodes := group.episodes) is not None:
+            rivals.setdefault((group.cell.env, group.budget), {})[group] = episodes
+    return {group for played in rivals.values() if are_unequal(played.values()) for group in played}
 
 
 def titles_for(groups: Sequence[Group]) -> dict[str, str]:

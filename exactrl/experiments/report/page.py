@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from exactrl.experiments.report import formats, plots, tables
 from exactrl.experiments.report.figures import shared_unit
 from exactrl.experiments.report.grids import Argument, arguments_of, point_text
-from exactrl.experiments.report.groups import Group, by_env, measures_of, shared_title
+from exactrl.experiments.report.groups import Group, by_env, measures_of, shared_title, with_unequal_episodes
 from exactrl.experiments.report.series import Series, series_of
 from exactrl.experiments.report.styles import Style, styles_of
 from exactrl.experiments.run.store import Manifest
@@ -111,18 +111,23 @@ def _picture(
 
 
 def _contests(groups: Sequence[Group]) -> list[dict[str, Any]]:
-    """For each budget that several agents share, the chance that each ends with less regret than each other."""
+    """For each budget that several agents share, the chance that each ends with less regret than each other.
+
+    Where they played unequal numbers of episodes, their suboptimality decides.
+    """
     contests = []
     for budget in sorted({group.budget for group in groups}):
-        rivals = [group for group in groups if group.budget == budget and group.measure_named("regret")]
+        rivals = [group for group in groups if group.budget == budget]
+        measure = "suboptimality" if with_unequal_episodes(rivals) else "regret"
+        rivals = [group for group in rivals if group.measure_named(measure)]
         if 1 < len(rivals) <= _MOST_RIVALS:
             rows = {
                 group.cell.agent: [
-                    None if other is group else group.probability_of_beating(other, "regret") for other in rivals
+                    None if other is group else group.probability_of_beating(other, measure) for other in rivals
                 ]
                 for group in rivals
             }
-            contests.append({"budget": budget, "measure": shared_title(rivals, "regret"), "rows": rows})
+            contests.append({"budget": budget, "measure": shared_title(rivals, measure), "rows": rows})
     return contests
 
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from exactrl import checks, storage
 from exactrl.experiments.report import formats, frames, selection, tables
-from exactrl.experiments.report.groups import Group
+from exactrl.experiments.report.groups import Group, with_unequal_episodes
 from exactrl.experiments.report.selection import Contents, Names
 from exactrl.experiments.report.series import series_of
 from exactrl.experiments.report.slopes import checked_range
 from exactrl.experiments.run.history import merged
 from exactrl.experiments.run.store import Manifest, Run, Store
-from exactrl.experiments.spec.measures import CUMULATIVE
+from exactrl.experiments.spec.measures import CUMULATIVE, SUMS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,11 +125,20 @@ class Results:
             other: The label of the second.
             measure: The measure to compare. Lower is better, except for "return".
             env: The label of the env. It is needed only if the study has several.
+
+        Raises:
+            ValueError: The measure is a sum, such as regret, and the two agents had different budgets or played
+                unequal numbers of episodes.
         """
         found = selection.curves(self.groups, measure, "seconds", env, [agent, other])  # an axis that every run has
         first, second = (series.groups[0] for series in found)
         if measure in CUMULATIVE and first.budget != second.budget:
             raise ValueError(f"{agent} and {other} have different budgets, so compare their suboptimality instead")
+        if measure in SUMS and with_unequal_episodes([first, second]):
+            raise ValueError(
+                f"{agent} played {first.episodes:,.0f} episodes and {other} {second.episodes:,.0f}, so {measure} can "
+                'favour the one that stalls: pass measure="suboptimality", or give the study its budget as episodes='
+            )
         return first.probability_of_beating(second, measure)
 
     def plot(
@@ -223,7 +232,8 @@ class Results:
 
         Args:
             path: The file to write.
-            measures: The measures to show. The default is regret, policy regret, suboptimality, seconds and your own.
+            measures: The measures to show. The default is regret, suboptimality, seconds and your own, and policy
+                regret if an agent has it.
             slopes: One or more axes, such as "episodes" or an argument of a grid. Each adds a column with the log-log
                 slope of the first measure against that axis.
             between: The least and the greatest x to fit those slopes over.

@@ -6,15 +6,20 @@ from typing import NamedTuple
 
 from exactrl import checks
 from exactrl.experiments.report.grids import point_text
-from exactrl.experiments.report.groups import Group, shared_title, titles_for
+from exactrl.experiments.report.groups import Group, shared_title, titles_for, with_unequal_episodes
 from exactrl.experiments.report.series import ALONG_RUNS, series_of
 from exactrl.experiments.report.slopes import Range, Slope, fit
-from exactrl.experiments.spec.measures import TITLES, same_measure, steps_text
+from exactrl.experiments.spec.measures import SUMS, TITLES, same_measure, steps_text
 
 HEADLINE = ("regret", "policy_regret", "suboptimality", "seconds")
 INTERVAL_NOTE = "Final means, with 95% intervals over seeds, or over instances where there are several."
 _COPIES_NOTE = "Runs that are identical whatever their seed count once."
 _SAME_MODEL_NOTE = "Instance seeds that give the same model count as one instance."
+_STALLING_NOTE = (
+    "The agents played unequal numbers of episodes, so this sum can favour one that stalls. Compare their "
+    "suboptimality, or set episodes= as the budget, on an env with a horizon."
+)
+_RARE_RUN_NOTE = "The interval is widened to allow for a rare run that ends unlike these. More {} narrow it."
 
 
 class Value(NamedTuple):
@@ -78,6 +83,7 @@ def summary_table(
     wanted = {known for name in measures for known in same_measure(name)}
     known = {name for group in groups for name in (*group.curves, *group.left_out)}
     names, units = [name for name in titles if name in wanted & known], {group.cell.unit for group in groups}
+    unequal = with_unequal_episodes(groups) if set(names) & set(SUMS) else set()
     slopes = [column for column in slopes if any(group in column.slopes for group in groups)]
 
     def marked(value: Value, texts: Sequence[str]) -> Value:
@@ -89,23 +95,32 @@ def summary_table(
     for group in groups:
         budget = Value(steps_text(group.cell.budget), group.cell.unit if len(units) > 1 else "")
         values = [marked(budget, _steps_notes(group)), marked(_count(group), _count_notes(group))]
-        values += [marked(_final(group, name), _reasons(group, name)) for name in names]
+        if unequal:
+            values.append(Value("" if group.episodes is None else f"{group.episodes:,.0f}"))
+        for name in names:
+            stalling = [_STALLING_NOTE] if group in unequal and name in SUMS and name in group.curves else []
+            values.append(marked(_final(group, name), [*_reasons(group, name), *stalling, _rare_run_note(group, name)]))
         fits = (column.slopes.get(group) for column in slopes)
         values += [Value("") if slope is None else marked(_slope(slope), [slope.note]) for slope in fits]
         choice = point_text(group.cell.agent_grid) if group.cell.tuning else ""
         rows.append(Row(group.cell.env, group.cell.family, choice, values))
     first = units.pop() if len(units) == 1 else "budget"
-    return Table([first, "runs", *(titles[name] for name in names), *headings], rows, notes)
+    counts = [first, "runs", "episodes"] if unequal else [first, "runs"]
+    return Table([*counts, *(titles[name] for name in names), *headings], rows, notes)
 
 
-def notes_text(group: Group) -> str:
+def notes_text(group: Group, has_unequal_episodes: bool) -> str:
     """All the footnotes of a group, on one line that names the measures."""
     measures: dict[str, list[str]] = {}
     for name, reasons in group.left_out.items():
         for reason in reasons:
             measures.setdefault(one_line(reason).rstrip("."), []).append(name)
     lacking = (f"No {', '.join(names)}: {why}." for why, names in measures.items())
-    return " ".join([*_steps_notes(group), *_count_notes(group), *lacking])
+    remarks = {_STALLING_NOTE: [name for name in group.curves if name in SUMS and has_unequal_episodes]}
+    for name in group.curves:
+        remarks.setdefault(_rare_run_note(group, name), []).append(name)
+    remarked = (f"{', '.join(names)}: {note}" for note, names in remarks.items() if note and names)
+    return " ".join([*_steps_notes(group), *_count_notes(group), *lacking, *remarked])
 
 
 def number_text(value: float) -> str:
@@ -126,10 +141,15 @@ def one_line(label: str) -> str:
 
 
 def _headline(groups: Sequence[Group]) -> list[str]:
-    """The user's own measures too. The return says what suboptimality does, so it shows only in its absence."""
+    """The user's own measures too. The return says what suboptimality does, so it shows only in its absence.
+
+    Policy regret shows only if an agent has it, or the study named it. The others stay, to say why they are missing.
+    """
+    is_wanted = any("policy_regret" in it.curves or "insists_on_policy_regret" in it.cell.settings for it in groups)
+    ours = [name for name in HEADLINE if name != "policy_regret" or is_wanted]
     own = [name for name in titles_for(groups) if name not in TITLES]
     is_scored = any("suboptimality" in (*group.curves, *group.left_out) for group in groups)
-    return [*HEADLINE, *own] if is_scored else [*HEADLINE, "return", *own]
+    return [*ours, *own] if is_scored else [*ours, "return", *own]
 
 
 def _mark(index: int) -> str:
@@ -148,6 +168,11 @@ def _steps_notes(group: Group) -> list[str]:
 
 def _reasons(group: Group, name: str) -> list[str]:
     return [f"Left out: {reason.rstrip('.')}." for reason in group.left_out.get(name, ())]
+
+
+def _rare_run_note(group: Group, name: str) -> str:
+    remedy = "instances" if len(group.instances) > 1 else "seeds"
+    return _RARE_RUN_NOTE.format(remedy) if group.allows_for_a_rare_run(name) else ""
 
 
 def _count_notes(group: Group) -> list[str]:

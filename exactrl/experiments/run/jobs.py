@@ -18,6 +18,7 @@ import numpy as np
 from exactrl.agents import Agent
 from exactrl.arrays import Floats
 from exactrl.experiments.run import global_state
+from exactrl.experiments.run.agent_mistakes import index_hint
 from exactrl.experiments.run.provenance import origins
 from exactrl.experiments.run.provenance.identity import RESULTS_VERSION, describe, name_of
 from exactrl.experiments.run.provenance.inputs import Inputs
@@ -76,7 +77,12 @@ def perform(job: Job, on_loaded: Callable[[], None] | None = None) -> Run:
                 )
             env, scorer, checksum = _prepared(job.task, job.settings["instance_seed"])
             with recording_of(job.maker, job.recorded, job.named_files) as maker:
-                run = _trained(job, maker, env, scorer, on_loaded)
+                try:
+                    run = _trained(job, maker, env, scorer, on_loaded)
+                except Exception as error:
+                    if not isinstance(maker.source, str) and (hint := index_hint(error, env)):
+                        error.add_note(f"({hint})")
+                    raise
             settings = job.settings | {CHECKSUM: checksum}
             return dataclasses.replace(run, settings=settings, versions=_versions(job), inputs=_inputs(job))
         except (Exception, SystemExit):
@@ -144,7 +150,7 @@ def _trained(
     else:
         resolved = maker.defaults(scorer.mdp.gamma) | settings["agent_args"]
     if "observation" in settings:
-        fields["notes"].append(f'It had observations of its own: "{settings["observation"]}".')
+        fields["notes"].append(f'This agent ran with observation="{settings["observation"]}".')
     if "env_note" in settings:
         fields["notes"].insert(0, settings["env_note"])
     return Run(settings, hyperparameters=resolved, **fields)

@@ -11,15 +11,18 @@ from exactrl import checks
 from exactrl.agents import Agent
 from exactrl.exact import uniform_policy
 from exactrl.experiments.run import global_state, tuning
+from exactrl.experiments.run.agent_mistakes import index_hint, require_batches
 from exactrl.experiments.run.jobs import Job, recording_of, unpacked
 from exactrl.experiments.run.preparation import Measures, PreparedAgent, PreparedEnv, about, agents_of, envs_of
 from exactrl.experiments.run.provenance.identity import RESULTS_VERSION, digest
 from exactrl.experiments.run.provenance.named_files import files_named_in
 from exactrl.experiments.run.store import Cell, Run
 from exactrl.experiments.spec.budgets import Budget
+from exactrl.experiments.spec.measures import SUMS
 from exactrl.experiments.spec.study import DEFAULT_BUDGET, Study, Tune
 from exactrl.experiments.spec.values import MAX_RUNS
 from exactrl.experiments.spec.wrapping import wrapped
+from exactrl.mdp import MDP
 from exactrl.mdp.wrapping import wrappers_of
 from exactrl.scoring.scores import own_score
 from exactrl.wrappers import RandomStart, ResetAnywhere
@@ -95,6 +98,7 @@ class _Planner:
         self._measures = Measures.of(study, folder)
         self._deciding = Measures.of(study, folder, study.tune.measure) if study.tune else self._measures
         self._made: dict[str | None, Any] = {}  # the present env, by its observation
+        self._lengths_vary = False  # of its episodes, where regret is lost by the episode
 
     def add(self, env: PreparedEnv, agents: list[list[PreparedAgent]]) -> None:
         study, plan = self._study, self.plan
@@ -125,6 +129,7 @@ class _Planner:
         env.content(list(env.tasks))
         self._made = {None: env.task(instance).make(instance).env}  # an agent's factory may wrap it
         mdp = self._made[None].unwrapped.mdp
+        self._lengths_vary = _can_end_early(mdp) and env.settings["env_args"].get("criterion") != "average"
         # Copies, as a run gets them: calling the user's own could change their globals, and so their next key.
         for name, function in unpacked(env.packed(instance, None, self._measures)[1]).measures.items():
             with about(f"the measure {name}"):
@@ -135,17 +140,23 @@ class _Planner:
         with about(env.variant.label):
             steps, pairs = budget.most_steps(self._made[None]), self._made[None].unwrapped.mdp.rewards.size
         self.plan.has_short_runs &= steps <= _SHORT_RUN and pairs <= _SMALL_MODEL
+        made = None
         try:
             with about(""), recording_of(agent.packed, agent.recorded) as maker:
                 if (observation := agent.observation) not in self._made:
                     self._made[observation] = env.task(instance, observation).unrecorded(instance)
                 outer = unpacked(env.packed(instance, observation, self._measures)[1]).wrappers
                 made, seed = wrapped(self._made[observation], outer), (agent.entry.seeds or self._study.seeds)[0]
-                _require_granted_starts(maker.make(made, seed, budget.most_steps(made, maker.n_envs)))
+                learner = maker.make(made, seed, budget.most_steps(made, maker.n_envs))
+                _require_granted_starts(learner)
+                if self._measures.names != ["regret"] and not isinstance(learner, Agent):
+                    require_batches(learner, made)
         except ValueError as error:
             reason = _with_remedy(str(error), self._made[None])
+            if made is not None and agent.is_users and (hint := index_hint(error, made)):
+                reason += f". {hint}"
             if not self._study.skip_unfit:
-                raise ValueError(f"{label}{suffix} cannot run on {env.variant.label}: {reason}") from error
+                raise ValueError(f"{label}{suffix} cannot run on {env.variant.label}: {reason}") from error.__cause__
             skip = {"env": env.variant.label, "agent": label + suffix, "family": label, "reason": reason}
             self.plan.skipped.append(skip)
             return False
@@ -165,8 +176,10 @@ class _Planner:
         if not env.has_instances:  # the noise that these instances would have had
             tried = [_agent_seed(instance, seed) for instance in tune.instance_seeds for seed in tried]
         _require_distinct("agents", [agent.variant.label for agent in grid])
-        ends = [0, budget.count]
-        trials = [self._planned(env, it, budget, suffix, instances, tried, ends, self._deciding) for it in grid]
+        ends, taken = [0, budget.count], self._deciding
+        if self._lengths_vary and budget.unit == "steps" and tune.measure in SUMS:  # in case a point stalls
+            taken = dataclasses.replace(taken, names=[*taken.names, "suboptimality"])
+        trials = [self._planned(env, it, budget, suffix, instances, tried, ends, taken) for it in grid]
         name, finalists = grid[0].variant.name, list[Planned]()
         for cell, jobs in (self._reported(env, agent, budget, suffix, seeds) for agent in grid):
             finalists.append(Planned(dataclasses.replace(cell, agent=name + suffix, family=name), jobs))
@@ -212,9 +225,15 @@ class _Planner:
             runs = (of_instance | {"seed": seed, "agent_seed": _agent_seed(instance, seed)} for seed in seeds)
             jobs += [Job(digest(run), run, *sent) for run in runs]
         settings = shared | env.content(instances) | {"instance_seeds": instances, "seeds": seeds}
+        settings |= {"lengths_vary": True} if self._lengths_vary else {}
         where, who, keys = env.variant, agent.variant, [job.key for job in jobs]
         grids = where.name, who.name, where.point, who.point
         return Planned(Cell(where.label, who.label + suffix, who.label, settings, keys, *grids), jobs)
+
+
+def _can_end_early(mdp: MDP) -> bool:
+    """Whether an episode can end before the horizon, or at all if there is none."""
+    return bool(mdp.ends.any() if mdp.levels is None else (mdp.levels[mdp.terminal] != mdp.horizon).any())
 
 
 def _agent_seed(instance: int | None, seed: int) -> int:

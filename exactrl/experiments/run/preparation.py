@@ -42,7 +42,7 @@ class Measures:
         own: dict[str, OwnMeasure] = {}
         for entry in (entry for entry in study.own_measures if entry.title in named):
             with about(entry.title):
-                form = "module:function, as in my_measures:spread for the file my_measures.py"
+                form = "module:function or file.py:function, as in my_measures:spread"
                 function = imported(entry.name, folder, form) if isinstance(entry.name, str) else entry.name
                 own[entry.title] = functools.partial(function, **entry.args) if entry.args else function
                 pack(own[entry.title])
@@ -124,6 +124,11 @@ class PreparedAgent(NamedTuple):
     recorded: bool
     named_files: tuple[str, ...]
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is no built-in agent."""
+        return not str(self.settings["agent_code"]).startswith("built-in ")
+
     def runs_on(self, env: PreparedEnv) -> bool:
         wanted = self.entry.envs
         return not wanted or bool(env.names & {*wanted, *map(short_name, wanted)})
@@ -201,4 +206,9 @@ def about(subject: str) -> Iterator[None]:
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         explains_itself = isinstance(error, AssertionError | OSError | TypeError | ValueError) and str(error)
         problem = str(error) if explains_itself else f"{type(error).__name__}: {error}".removesuffix(": ")
-        raise ValueError(f"{prefix}{problem}{place}") from error
+        # The traceback of a refusal would only bury its message.
+        cause = error.__cause__ if explains_itself and not own else error
+        if own:  # from the user's first frame on
+            for _ in range(frames.index(own[0])):
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        raise ValueError(f"{prefix}{problem}{place}") from cause

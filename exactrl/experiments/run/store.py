@@ -69,6 +69,11 @@ class Cell:
         return self.settings.get("episodes") or self.settings["timesteps"]
 
     @property
+    def can_stall(self) -> bool:
+        """Whether an agent can play fewer episodes, and so lose less in sum, by making each last longer."""
+        return self.unit == "steps" and self.settings.get("lengths_vary", False)
+
+    @property
     def trials(self) -> list[Cell]:
         """The cells that it was tuned on."""
         return [] if self.tuning is None else self.tuning.trials
@@ -82,7 +87,8 @@ class Tuning:
         measure: The one whose final mean decides.
         maximize: Whether the highest wins.
         trials: A cell for each point, with other seeds than those that are reported.
-        scores: That mean for each, or None if one of its runs is missing, has failed or lacks the measure.
+        scores: That mean for each, or None if one of its runs is missing, has failed or lacks the measure. It is per
+            episode if the note says so.
         chosen: The winner's index. Without one, the tuned cell has no runs.
         note: What a reader of the cell's results must know of this.
     """

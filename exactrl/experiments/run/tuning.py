@@ -9,7 +9,7 @@ import numpy as np
 
 from exactrl.experiments.run.jobs import same_checksum
 from exactrl.experiments.run.store import Cell, Run, Tuning
-from exactrl.experiments.spec.measures import TITLES, same_measure
+from exactrl.experiments.spec.measures import SUMS, TITLES, are_unequal, same_measure
 from exactrl.experiments.spec.study import Tune
 
 _ROUNDING = 1e-9  # relative: the solver's guarantee
@@ -34,9 +34,17 @@ def undecided(tune: Tune, trials: list[Cell], tried: _Checksums, reported: _Chec
 
 def decided(tuning: Tuning, runs: Mapping[str, Run]) -> Tuning:
     """The best mean wins, and of equals the first. A point must have every run, or its failures would flatter it."""
-    scores = [_score([runs.get(key) for key in trial.keys], tuning.measure) for trial in tuning.trials]
+    remarks, chosen, per_episode = [tuning.note.replace(_WAITING, "Tuned", 1)], None, False
+    trials = [[runs.get(key) for key in trial.keys] for trial in tuning.trials]
+    played = [count for trial in trials if (count := _score(trial, "episodes")) is not None]
+    if tuning.measure in SUMS and tuning.trials[0].can_stall and are_unequal(played):
+        # A point that stalls would win. Its gap sum is too small even per episode, if a time limit cuts that short.
+        per_episode = not any(run and "gap_sum" in run.curves for trial in trials for run in trial)
+        tuning = tuning if per_episode else dataclasses.replace(tuning, measure="suboptimality")
+        decider = "the mean per episode" if per_episode else "the final suboptimality"
+        remarks.append(f"Its points played unequal numbers of episodes, so {decider} decided instead.")
+    scores = [_score(trial, tuning.measure, per_episode) for trial in trials]
     valid = {place: score for place, score in enumerate(scores) if score is not None}
-    remarks, chosen = [tuning.note.replace(_WAITING, "Tuned", 1)], None
     if valid:
         best = (max if tuning.maximize else min)(valid.values())
         chosen, *tied = (place for place, score in valid.items() if math.isclose(score, best, rel_tol=_ROUNDING))
@@ -47,15 +55,18 @@ def decided(tuning: Tuning, runs: Mapping[str, Run]) -> Tuning:
         if lost := len(scores) - len(valid):
             remarks.append(f"{lost} of its {len(scores)} points had a run that failed or had no finite score.")
     else:
-        remarks = [f"It could not be tuned, and was not run: {_obstacle(tuning, runs)}."]
+        remarks = [f"It could not be tuned, and was not run: {_obstacle(tuning, runs)}.", *remarks[1:]]
     return dataclasses.replace(tuning, scores=scores, chosen=chosen, note=" ".join(remarks))
 
 
-def _score(runs: list[Run | None], measure: str) -> float | None:
+def _score(runs: list[Run | None], measure: str, per_episode: bool = False) -> float | None:
     names = same_measure(measure)
     finals = [
         next((run.curves[name][-1] for name in names if name in run.curves), np.nan) if run else np.nan for run in runs
     ]
+    if per_episode and np.isfinite(finals).all():
+        played = [run.curves["episodes"][-1] for run in runs if run]
+        finals = [final / count if count else np.nan for final, count in zip(finals, played, strict=True)]
     return float(np.mean(finals)) if np.isfinite(finals).all() else None
 
 

@@ -97,7 +97,7 @@ class AgentMaker:
 def resolve_agent(name: str | Callable[..., Any], folder: Path) -> str | Callable[..., Any]:
     """A built-in name or a factory. A `module:factory` is looked for in `folder` and the current directory too."""
     if isinstance(name, str) and ":" in name:
-        name = imported(name, folder, "module:factory, as in my_agents:make for the file my_agents.py")
+        name = imported(name, folder, "module:factory or file.py:factory, as in my_agents:make")
     if isinstance(name, str):
         if name not in (known := [*agents.AGENTS, *NAMES]):
             raise ValueError(f"unknown agent {name!r}: {checks.suggestion(name.lower(), known)}")

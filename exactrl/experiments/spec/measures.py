@@ -1,5 +1,7 @@
 """The names of what a study measures, and of its budgets."""
 
+from collections.abc import Collection
+
 TITLES = {
     "regret": "regret",
     "gap_sum": "gap sum",
@@ -27,8 +29,16 @@ COUNTS = ("steps", "episodes")
 RESERVED = {*TITLES, *COUNTS, "env", "agent", "instance_seed", "seed", "notes"}
 RESERVED |= {"runs", "distinct_runs", "instances", "failed", "missing"}
 
-# These grow with the budget, so they rank agents only at equal steps.
-CUMULATIVE = ("regret", "gap_sum", "policy_regret", "seconds")
+# Each episode adds to these, so they rank agents only at about equal episodes.
+SUMS = ("regret", "gap_sum", "policy_regret")
+
+# These grow with the budget, so they rank agents only at equal budgets.
+CUMULATIVE = (*SUMS, "seconds")
+
+
+def are_unequal(episodes: Collection[float]) -> bool:
+    """Whether the most episodes exceed the fewest by over a tenth, beside one that may be unfinished."""
+    return max(episodes, default=0) > 1.1 * min(episodes, default=0) + 1
 
 
 def same_measure(name: str) -> tuple[str, ...]:

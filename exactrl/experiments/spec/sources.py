@@ -32,9 +32,8 @@ def resolve_env(source: Source, folder: Path) -> Source:
     module, _, name = source.rpartition(":")
     if not (module and name.replace(".", "_").isidentifier()):  # an id has a version, as a rule
         return source
-    if not module.endswith(".py"):
-        imported_module(module, folder)
-    form = "module:factory, as in my_envs:make for the file my_envs.py"
+    imported_module(module, folder)
+    form = "module:factory or file.py:factory, as in my_envs:make"
     return source if name in gym.registry else imported(source, folder, form)
 
 

@@ -76,7 +76,7 @@ def resolve_wrapper(name: str | Callable[..., Any], folder: Path) -> Callable[..
     if not isinstance(name, str):
         return name
     if ":" in name:
-        return imported(name, folder, "module:Class, as in my_wrappers:Noisy for the file my_wrappers.py")
+        return imported(name, folder, "module:Class or file.py:Class, as in my_wrappers:Noisy")
     ours = {kind.__name__: kind for kind in (RandomStart, ResetAnywhere, RecordRegret)}
     if name not in ours and (name not in gym.wrappers.__all__ or name == "vector"):
         hint = checks.suggestion(name, [*ours, *gym.wrappers.__all__])
