@@ -86,7 +86,7 @@ def test_a_study_of_average_reward(compare):
     assert summary["suboptimality"][[0, 1, 3, 4]].tolist() == pytest.approx([0.75] * 4)
     assert np.isnan(summary["regret"][4]) and "No regret: it chose a start, or reset" in summary["notes"][4]
     assert summary["regret"][[2, 5]].between(0, 200).all() and summary["notes"].str.contains("optimal gain").all()
-    assert "regret against the gain | policy regret | gain suboptimality" in results.to_markdown()
+    assert "regret against the gain | gain suboptimality" in results.to_markdown()
     assert results.plot("suboptimality", env="swap").get_ylabel() == "gain suboptimality"
 
 

@@ -192,7 +192,7 @@ def test_each_reason_for_a_missing_measure_is_given_once():
     lacks = {"suboptimality": reason, "policy_regret": reason}
     results = results_of({"a": [1, 2], "b": [1, 3], "c": [1, 4]}, left_out={"a": lacks, "b": lacks})
     assert [text.count(reason) for text in every_table(results)] == [1, 1, 1, 2, 1]  # the CSV has it in each row
-    assert [line.count("n/a (a)") for line in results.to_markdown().splitlines()[2:5]] == [2, 2, 0]
+    assert [line.count("n/a (a)") for line in results.to_markdown().splitlines()[2:5]] == [1, 1, 0]
     assert results.summary()["notes"].tolist() == [f"No suboptimality, policy_regret: {reason}."] * 2 + [""]
     with pytest.raises(ValueError, match=f"a has no suboptimality on env: {reason}"):
         results.plot("suboptimality")

@@ -16,8 +16,8 @@ INTERVAL_NOTE = "Final means, with 95% intervals over seeds, or over instances w
 _COPIES_NOTE = "Runs that are identical whatever their seed count once."
 _SAME_MODEL_NOTE = "Instance seeds that give the same model count as one instance."
 _STALLING_NOTE = (
-    "The agents played unequal numbers of episodes, so this sum can favour one that stalls. Compare their "
-    "suboptimality, or set episodes= as the budget, on an env with a horizon."
+    "The agents played unequal numbers of episodes, so this sum can favour one that stalls. Compare suboptimality, "
+    "or use episodes= and a horizon."
 )
 _RARE_RUN_NOTE = "The interval is widened to allow for a rare run that ends unlike these. More {} narrow it."
 
