@@ -1,4 +1,4 @@
-"""Two mistakes that a first agent often has, and what to say about them."""
+"""Common mistakes in a study's agents, and what to say about them."""
 
 import contextlib
 import re
@@ -7,7 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from exactrl.agents import Agent
+from exactrl.mdp.wrapping import wrappers_of
 from exactrl.scoring.views import view_of
+from exactrl.wrappers import RandomStart, ResetAnywhere
 
 # What Python and NumPy say when a vector is taken for a state's number.
 _EXPECTED_A_NUMBER = re.compile(
@@ -45,6 +48,21 @@ def require_batches(agent: Any, env: Any) -> None:
             "its action_probabilities takes one observation, but is given a batch. It must return a row for each, "
             "as np.array([self.probabilities(one) for one in observations]) does"
         )
+
+
+def require_granted_starts(agent: Any) -> None:
+    """A user's algorithm need not check for itself that it may choose starts."""
+    if isinstance(agent, Agent) and not agent.problem.resets and agent.algorithm.choose_start()[0] >= 0:
+        raise ValueError("it chooses where episodes start, which needs ResetAnywhere")
+
+
+def with_remedy(reason: str, env: Any) -> str:
+    """An agent's error names the wrapper that it lacks, but not how a study is given one."""
+    for kind in (RandomStart, ResetAnywhere):
+        name = kind.__name__
+        if re.search(rf"\b{name}\b", reason) and not any(isinstance(layer, kind) for layer in wrappers_of(env)):
+            return f'{reason}. In a study, add wrappers = ["{name}"] to the env\'s entry, or the flag --wrapper {name}'
+    return reason
 
 
 def _shape_of(function: Any, observations: Any) -> tuple[int, ...] | None:

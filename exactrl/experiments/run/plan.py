@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from exactrl import checks
 from exactrl.agents import Agent
 from exactrl.exact import uniform_policy
 from exactrl.experiments.run import global_state, tuning
-from exactrl.experiments.run.agent_mistakes import index_hint, require_batches
+from exactrl.experiments.run.agent_mistakes import index_hint, require_batches, require_granted_starts, with_remedy
 from exactrl.experiments.run.jobs import Job, recording_of, unpacked
 from exactrl.experiments.run.preparation import Measures, PreparedAgent, PreparedEnv, about, agents_of, envs_of
 from exactrl.experiments.run.provenance.identity import RESULTS_VERSION, digest
@@ -23,9 +22,7 @@ from exactrl.experiments.spec.study import DEFAULT_BUDGET, Study, Tune
 from exactrl.experiments.spec.values import MAX_RUNS
 from exactrl.experiments.spec.wrapping import wrapped
 from exactrl.mdp import MDP
-from exactrl.mdp.wrapping import wrappers_of
 from exactrl.scoring.scores import own_score
-from exactrl.wrappers import RandomStart, ResetAnywhere
 
 _SHORT_RUN = 100_000  # steps
 _SMALL_MODEL = 2_000  # pairs of state and action
@@ -148,11 +145,11 @@ class _Planner:
                 outer = unpacked(env.packed(instance, observation, self._measures)[1]).wrappers
                 made, seed = wrapped(self._made[observation], outer), (agent.entry.seeds or self._study.seeds)[0]
                 learner = maker.make(made, seed, budget.most_steps(made, maker.n_envs))
-                _require_granted_starts(learner)
+                require_granted_starts(learner)
                 if self._measures.names != ["regret"] and not isinstance(learner, Agent):
                     require_batches(learner, made)
         except ValueError as error:
-            reason = _with_remedy(str(error), self._made[None])
+            reason = with_remedy(str(error), self._made[None])
             if made is not None and agent.is_users and (hint := index_hint(error, made)):
                 reason += f". {hint}"
             if not self._study.skip_unfit:
@@ -244,21 +241,6 @@ def _agent_seed(instance: int | None, seed: int) -> int:
 def _turn(job: Job) -> tuple[int, str, int]:
     """A worker builds each env once, and a study that is cut short has the same seeds for every agent."""
     return job.settings["instance_seed"] or 0, job.settings.get("observation", ""), job.settings["seed"]
-
-
-def _require_granted_starts(agent: Any) -> None:
-    """A user's algorithm need not check for itself that it may choose starts."""
-    if isinstance(agent, Agent) and not agent.problem.resets and agent.algorithm.choose_start()[0] >= 0:
-        raise ValueError("it chooses where episodes start, which needs ResetAnywhere")
-
-
-def _with_remedy(reason: str, env: Any) -> str:
-    """An agent's error names the wrapper that it lacks, but not how a study is given one."""
-    for kind in (RandomStart, ResetAnywhere):
-        name = kind.__name__
-        if re.search(rf"\b{name}\b", reason) and not any(isinstance(layer, kind) for layer in wrappers_of(env)):
-            return f'{reason}. In a study, add wrappers = ["{name}"] to the env\'s entry, or the flag --wrapper {name}'
-    return reason
 
 
 def _require_distinct(kind: str, labels: list[str]) -> None:
