@@ -44,13 +44,16 @@ def _attempts(history: Sequence[Comparison]) -> Iterator[Diagnosis]:
     """Two runs, then three to average out more noise, and then the same if the rewards seem to be normalised."""
     windows, last = [history[-2:], *([history[-3:]] if len(history) > 2 else [])], history[-1]
     yield from (_judge_window(history, window) for window in windows)
-    scale = last.values[look("win")]  # it pays 1
-    if (
-        not last.run.scaled
-        and abs(scale - 1) > TOLERANCE / 3
-        and NORMALISED[0] - TOLERANCE < scale < NORMALISED[1] + TOLERANCE
-    ):
+    if _seems_normalised(last):
         yield from (_judge_window(history, [each.normalised for each in window]) for window in windows)
+
+
+def _seems_normalised(comparison: Comparison) -> bool:
+    """The state `win` pays 1, so its value is the factor on the rewards. A flat critic tells nothing of that."""
+    scale, (lowest, highest) = comparison.values[look("win")], NORMALISED
+    if comparison.run.scaled or np.ptp(comparison.values) < 1:
+        return False
+    return bool(abs(scale - 1) > TOLERANCE / 3 and lowest - TOLERANCE < scale < highest + TOLERANCE)
 
 
 def _judge_window(history: Sequence[Comparison], window: Sequence[Comparison]) -> Diagnosis:
