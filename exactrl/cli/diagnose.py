@@ -1,7 +1,6 @@
 """`exactrl diagnose`."""
 
 import contextlib
-import functools
 import os
 import sys
 import traceback
@@ -31,24 +30,13 @@ def diagnose_command(
         _require_drawable(plot)
     limit = {} if max_steps is None else {"max_steps": max_steps}
     with _output_to_stderr(), _no_arguments():
-        diagnosis = diagnose(_announcing(_load(train)), seed=seed, scaled_rewards=scaled_rewards, **limit)
+        diagnosis = diagnose(_load(train), seed=seed, scaled_rewards=scaled_rewards, **limit)
     if diagnosis.error is not None:
         traceback.print_exception(diagnosis.error)
     print(diagnosis.to_json() if as_json else diagnosis)
     if plot is not None:
         diagnosis.plot().figure.savefig(plot, dpi=150)  # type: ignore[union-attr]
     raise typer.Exit(_EXIT_CODES[diagnosis.verdict])
-
-
-def _announcing(train: Any) -> Any:
-    """A diagnosis may take minutes, so each run says that it has begun."""
-
-    @functools.wraps(train)
-    def announced(env_id: str, gamma: float, steps: int, seed: int) -> Any:
-        print(f"Training for {steps:,} steps", flush=True)
-        return train(env_id, gamma, steps, seed)
-
-    return announced if callable(train) else train
 
 
 def _load(name: str) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from exactrl.arrays import Bools, Floats
 from exactrl.debugging.matching import BEFORE_DECISIONS, CLEAR_CHANCE, TOLERANCE, Comparison, Match
 from exactrl.debugging.probe import GAMMA, NAMES, look
 from exactrl.debugging.signatures import DECISIONS, RETURNS
@@ -60,6 +61,26 @@ def sunk_action(comparison: Comparison, right: Match) -> str:
         f"The greedy values are right, but the other action at {NAMES[state]} is {lowest[state]:.2f} for "
         f"{exact[state]:z.2f}. See that the error is measured from the value of the action that was taken."
     )
+
+
+def _classic_slip(values: Floats, wrong: Bools) -> str:
+    """The likely cause of some patterns that are common, but too rough to rest a name on."""
+    win, lose, stop, first = values[[look(name) for name in ("win", "lose", "stop", "three-steps")]]
+    if stop - win > GAMMA / 2 and abs(first - win) < 2 * TOLERANCE:
+        return "The target seems to bootstrap only after termination. See that the mask is 1 - terminated."
+    if wrong[[look("zero"), look("stop"), look("stop-at-limit")]].any() or not wrong[look("lose")]:
+        return ""
+    if win - lose < 1:
+        return (
+            "The states that come later in an episode, such as win and lose, have not been learnt. See that the loop "
+            "moves on with obs = next_obs, and that it stores every step."
+        )
+    if lose > -1:
+        return (
+            "The value of lose is too high, though its target is only a reward. See that no gradient flows through "
+            f"the next value: detach the target. If none does, the critic is slow. {LONGER}"
+        )
+    return ""
 
 
 def _poor_next_action(comparison: Comparison, right: Match) -> str:
@@ -123,7 +144,11 @@ def unexplained(window: Sequence[Comparison], right: Match) -> str:
     misses = np.abs(values - exact) / tolerance
     if misses.max() <= 1:
         return f"The last run has the exact values, but the one before it has not. {LONGER}"
-    if advice := _poor_next_action(last, right) or _unseen_gap(last, right, int(misses.argmax())):
+    if (
+        advice := _classic_slip(values, misses > 1)
+        or _poor_next_action(last, right)
+        or _unseen_gap(last, right, int(misses.argmax()))
+    ):
         return advice
     seen = f"No known bug explains the critic, which is furthest off at {NAMES[misses.argmax()]}."
     discount = applied_discount(window)

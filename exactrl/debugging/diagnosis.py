@@ -146,7 +146,8 @@ class Diagnosis:
 
     def _title(self) -> str:
         last = [f"{run.steps:,}" for run in self.runs[-2:]]
-        return self.headline + (f" (at {' and '.join(last)} steps)" if last else "")
+        runs = "two runs, of" if len(last) > 1 else "a run of"
+        return self.headline + (f" (from {runs} {' and '.join(last)} steps)" if last else "")
 
     def _tables(self) -> list[Table]:
         """The evidence of each finding, or else the values that keep the critic from being right."""

@@ -1,6 +1,8 @@
 """`diagnose`, which trains a learner on the probe for longer and longer, and `examine`, which takes a trained one."""
 
 import inspect
+import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,6 +19,7 @@ from exactrl.debugging.verdict import MAX_STEPS, judge
 
 _FIRST_STEPS = 6_000
 _CONFIRMING = 1.25  # times the budget of a run that looks right. Any other run doubles it
+_QUIET_SECONDS = 3
 _SEED_STRIDE = 100  # between runs, since copy i of a vector env takes the seed plus i
 _NOT_FINITE = (
     "The critic or the policy holds NaN or an infinity. Look for a logarithm of 0, a division by a standard deviation "
@@ -35,7 +38,8 @@ def diagnose(
 
     An unfinished critic can look like a bug, so a verdict must hold for two training runs. The first has 6,000 steps,
     and the budget then grows until a verdict holds or `max_steps` is reached. An error in `train` is not raised. It
-    makes the verdict inconclusive, and is kept in `Diagnosis.error`.
+    makes the verdict inconclusive, and is kept in `Diagnosis.error`. After a few seconds, each new run is announced
+    on standard error.
 
     Args:
         train: A function `train(env_id, gamma, steps, seed)`. It makes envs from `env_id`, and trains a new agent with
@@ -55,7 +59,10 @@ def diagnose(
     max_steps, scaled = checks.integer("max_steps", max_steps, 2), checks.flag("scaled_rewards", scaled_rewards)
     history: list[Comparison] = []
     steps = min(_FIRST_STEPS, max_steps // 2)
+    start = time.monotonic()
     while True:
+        if (seconds := time.monotonic() - start) > _QUIET_SECONDS:
+            print(f"diagnose: no verdict yet after {seconds:.0f} s, so training for {steps:,} steps", file=sys.stderr)
         runs, before = tuple(each.run for each in history), ProbeEnv.steps_taken
         try:
             trained = train(PROBE_ID, GAMMA, steps, seed)

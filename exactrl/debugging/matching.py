@@ -71,6 +71,7 @@ def _signatures_for(run: Run) -> Signatures:
         np.where(aimless & nearer, random.values, own.values),
         np.where(aimless, np.minimum(2 * random.noise, 1), own.noise),
         np.where(aimless, random.gaps, own.gaps),
+        own.swing,
     )
 
 
@@ -91,11 +92,13 @@ class Comparison:
         self.run = run
         self.values, _ = run.state_values()
         self.signatures: Signatures = _signatures_for(run) if unscaled is None else unscaled.signatures
-        self.predicted, noise, gaps = self.signatures
+        self.predicted, noise, gaps, swing = self.signatures
         self.tolerance = TOLERANCE + _TOLERATED_NOISE * noise
         scales = (_TINY, np.inf) if run.scaled else (1, 1) if unscaled is None else NORMALISED
         self.scale = np.clip(self._fitted_scale(), *scales)
-        self.errors = self._errors()
+        errors = self._errors()
+        swung = swing * (swing * errors).sum(axis=2, keepdims=True)
+        self.predicted, self.errors = self.predicted + swung, errors - swung
 
         self._variances = np.array(
             [jitter**2 + (share * noise[:, 0]) ** 2 for jitter in _JITTERS for share in _NOISE_SHARES]

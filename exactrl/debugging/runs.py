@@ -65,7 +65,12 @@ def read_run(trained: Any, steps: int, scaled: bool) -> Run:
     """The tables of a model of Stable-Baselines3, of one of our agents with a critic, or of `(value, policy)`."""
     if isinstance(trained, tuple | list) and len(trained) == 2:
         critic = _table(trained[0], "values", [(), (1,), (N_ACTIONS,)])
-        policy = _table(trained[1], "action probabilities", [(N_ACTIONS,)])
+        try:
+            policy = _table(trained[1], "action probabilities", [(N_ACTIONS,)])
+        except ValueError as error:
+            if critic.shape[1:] != (N_ACTIONS,):
+                raise
+            raise ValueError(f"{error}. The pair must be (value, policy): are the two swapped?") from error
         if np.isfinite(policy).all() and ((policy < 0).any() or not np.allclose(policy.sum(axis=1), 1, atol=0.01)):
             raise ValueError(
                 "the policy must give probabilities that sum to 1: if these are logits, take their softmax"

@@ -43,11 +43,13 @@ class Signatures(NamedTuple):
         values: `(suspects, returns, observations)`.
         noise: The same shape: the mean error of the single targets that go into each value.
         gaps: `(suspects, returns, DECISIONS)`, by how much action 1 seems better than action 0.
+        swing: The shape of `values`: the direction in which a critic swings about them without settling, or else 0.
     """
 
     values: Floats
     noise: Floats
     gaps: Floats
+    swing: Floats
 
 
 @functools.cache
@@ -136,7 +138,8 @@ class _Batch:
         )
         solved = np.linalg.solve(systems, np.stack(np.broadcast_arrays(learnt[..., -1], errors[:, None]), axis=-1))
         values, noise = solved[..., :1], np.minimum(np.abs(solved[..., 1]), 1.0)
-        return Signatures(values[..., 0], noise, (gaps[..., :-1] @ values + gaps[..., -1:])[..., 0])
+        gaps = gaps[..., :-1] @ values + gaps[..., -1:]
+        return Signatures(values[..., 0], noise, gaps[..., 0], _swing(learnt[..., :-1]))
 
     def _mean_targets(self, move: Ints, chances: Floats, shares: Floats) -> Floats:
         """The mean one-step target of the samples with each `move`. A part that is shuffled gives way to its mean."""
@@ -166,6 +169,20 @@ class _Batch:
         errors[everywhere] = (errors[everywhere] @ chances)[:, None]
         errors[self.pooled] *= self.kept[self.pooled, None] / np.sqrt(_SHORT_BATCH)
         return errors
+
+
+def _swing(weights: Floats) -> Floats:
+    """The leading eigenvector of the targets' weights on the values, where its eigenvalue is near -1 or below.
+
+    A leak makes values that are too high give targets that are too low. A critic that fits each batch of targets
+    closely, as that of PPO does, then overshoots for ever.
+    """
+    direction = np.ones((*weights.shape[:-1], 1))
+    for _ in range(4):
+        direction = weights @ direction
+        direction /= np.linalg.norm(direction, axis=2, keepdims=True) + _ANCHOR
+    eigenvalue = (direction * (weights @ direction)).sum(axis=2)
+    return np.asarray(direction[..., 0] * (eigenvalue < -0.75))
 
 
 def _means_by(groups: Ints, weights: Floats) -> Floats:

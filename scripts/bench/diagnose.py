@@ -25,6 +25,7 @@ import exactrl
 from exactrl.agents import CompiledA2C, CompiledPPO
 from exactrl.debugging.probe import ProbeEnv
 from exactrl.debugging.runs import read_run
+from exactrl.debugging.verdict import MAX_STEPS
 from tests.debugging import planted_numpy, slips
 
 # A set maps each learner's name to its `train` and its bugs. None stands for a bug that has no name.
@@ -127,7 +128,7 @@ def not_cached(*arguments):
     raise NotCached
 
 
-def table(sets, seeds, cache=None, only="", cached_only=False):
+def table(sets, seeds, cache=None, only="", cached_only=False, max_steps=MAX_STEPS):
     yield f"| Set | Diagnoses | {' | '.join(OUTCOMES)} | Training, median | Our own time, most |\n" + "|---" * 9 + "|"
     for title in sets:
         counts, training, own = Counter(), {}, []
@@ -136,7 +137,7 @@ def table(sets, seeds, cache=None, only="", cached_only=False):
                 continue
             timed, start = Timed(name, not_cached if cached_only else train, cache), time.process_time()
             try:
-                diagnosis = exactrl.diagnose(timed, seed=seed)
+                diagnosis = exactrl.diagnose(timed, seed=seed, max_steps=max_steps)
             except NotCached:
                 continue
             own.append(time.process_time() - start - timed.spent)
@@ -157,6 +158,7 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="*", help=f"any of {', '.join(SETS)}")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--max-steps", type=int, default=MAX_STEPS)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--cached-only", action="store_true", help="leave out the diagnoses that would have to train")
     parser.add_argument("--only", default="", help="a pattern for the names of the learners")
@@ -166,5 +168,6 @@ if __name__ == "__main__":
     if arguments.cache:
         arguments.cache.mkdir(parents=True, exist_ok=True)
     chosen = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    for line in table(arguments.sets or SETS, chosen, arguments.cache, arguments.only, arguments.cached_only):
+    options = arguments.cache, arguments.only, arguments.cached_only, arguments.max_steps
+    for line in table(arguments.sets or SETS, chosen, *options):
         print(line, flush=True)

@@ -57,7 +57,7 @@ def test_right_code_is_called_correct_at_two_budgets(train, bugs):
 @pytest.mark.parametrize(
     ("learner", "bug", "seen"),
     [
-        ("actor-critic", "residual-gradient", "No known bug explains the critic"),
+        ("actor-critic", "residual-gradient", "detach"),
         ("actor-critic", "actor-on-rewards", "has not learnt the better action at choice"),
         ("GAE", "critic-untrained", "the same however long"),
         ("Q", "mean-for-max", "before-right +1.66 +1.35.*too low where the next state"),
@@ -100,6 +100,20 @@ def test_a_notebook_shows_the_evidence_and_keeps_an_error_as_text():
     assert rows[1] == ["three-steps", "2.19", "3.00", "3.00", "pays 1; leads to before-right"]
     page = ElementTree.fromstring(exactrl.diagnose(lambda *_: float("<script>"))._repr_html_())
     assert "<script>" in "".join(page.itertext())
+
+
+def test_an_inverted_mask_and_states_that_are_never_learnt_are_pointed_out():
+    trained = slips.edited(slips.replay, ("~terminated", "terminated"))(PROBE_ID, GAMMA, 4000, 0)
+    assert "1 - terminated" in examine(trained, 4000).summary
+    values, policy = by_hand(0)
+    values[[look("win"), look("lose")]] = 0
+    assert "obs = next_obs" in examine((values, policy), 4000).summary
+
+
+def test_a_leak_is_named_though_it_makes_a_close_fit_swing():
+    pieces = ("~done[t] * ", "", "v[states], 0.15", "v[states], 1")
+    diagnosis = exactrl.diagnose(slips.edited(slips.gae, pieces, length=256), max_steps=24_000)
+    assert diagnosis.bugs == {"gae-leak"} and max(abs(run.critic[look("win")] - 1) for run in diagnosis.runs) > 0.5
 
 
 def test_a_critic_on_its_way_is_not_accused():
@@ -169,6 +183,8 @@ def test_misuse_is_named():
         examine((values[1:], policy), 1)
     with pytest.raises(ValueError, match="policy"):
         examine((values, 3 * policy), 1)
+    with pytest.raises(ValueError, match="swapped"):
+        examine((policy, values), 1)
     with pytest.raises(TypeError, match="neither true nor false"):
         bool(examine((values, policy), 1))
 
@@ -204,7 +220,9 @@ def test_the_command_prints_draws_and_exits(tmp_path, capfd, monkeypatch):
     code, out, err = command(f"{tmp_path}/my_loop.py:wrong", "--json", "--plot", tmp_path / "it.png")
     plt.close("all")
     (finding,) = json.loads(out)["findings"]
-    assert (code, finding["name"], err.count("training")) == (1, "gamma-ignored", 2) and (tmp_path / "it.png").exists()
+    assert (code, finding["name"], err.splitlines().count("training")) == (1, "gamma-ignored", 2) and (
+        tmp_path / "it.png"
+    ).exists()
     row = next(row for row in finding["evidence"] if row["state"] == "three-steps")
     assert [row["exact"], row["agent"], row["predicted"]] == pytest.approx([2.19, 3, 3], abs=1e-3)
     assert command("my_loop:right")[0] == 0
