@@ -80,32 +80,55 @@ def _mean_rewards(rewards: Floats, policy: Floats) -> tuple[Floats, float]:
     return means, size
 
 
-@kernel
 def _low_rank_values(
     features: Floats, hubs: Floats, rewards: Floats, policy: Floats, mean_rewards: Floats, gamma: float
 ) -> tuple[Floats, Floats, float]:
-    """V by Woodbury's identity, and what `_to_action_values` makes of it. Each term of a sum may cost a rounding.
+    """V by Woodbury's identity, and what `_to_action_values` makes of it.
 
-    `features` has a row for each state, or one for each pair.
+    `features` has a row for each state, or one for each pair. The algebra is NumPy's, as it takes seconds to compile.
     """
-    (n_states, n_actions), dim = policy.shape, features.shape[1]
-    draws, by_pair = np.zeros((n_states, len(hubs))), len(features) > n_states
+    draws = _hub_chances(features, policy, len(hubs), gamma)
+    if len(hubs) < len(policy):
+        values = mean_rewards + draws.dot(_fixed_point(hubs.dot(draws), hubs.dot(mean_rewards)))
+    else:
+        values = _fixed_point(draws.dot(hubs), mean_rewards)
+    gains = features.dot(hubs.dot(values).reshape(features.shape[1], -1)).reshape(policy.shape)
+    return values, gains, _from_next_values(gains, rewards, policy, values, features.shape[1], gamma)
+
+
+def _fixed_point(matrix: Floats, right: Floats) -> Floats:
+    """The x with `x = right + matrix @ x`. It overwrites the matrix."""
+    from scipy.linalg import lapack
+
+    matrix.ravel()[:: len(matrix) + 1] -= 1
+    return lapack.dgesv(matrix, -right)[2]
+
+
+@kernel
+def _hub_chances(features: Floats, policy: Floats, n_hubs: int, gamma: float) -> Floats:
+    """The discounted chance that the policy's step from each state goes through each hub."""
+    n_states, n_actions = policy.shape
+    draws, by_pair = np.zeros((n_states, n_hubs)), len(features) > n_states
     for state in range(n_states):
-        for factor in range(dim):
+        for factor in range(features.shape[1]):
             for action in range(n_actions):
                 row, hub = (state * n_actions + action, factor) if by_pair else (state, factor * n_actions + action)
                 draws[state, hub] += gamma * features[row, factor] * policy[state, action]
-    if len(hubs) < n_states:
-        values = mean_rewards + draws @ np.linalg.solve(np.eye(len(hubs)) - hubs @ draws, hubs @ mean_rewards)
-    else:
-        values = np.linalg.solve(np.eye(n_states) - draws @ hubs, mean_rewards).astype(np.float64)
-    gains, sizes = (features @ (hubs @ values).reshape(dim, -1)).reshape(policy.shape), np.empty_like(policy)
-    size = (3 + (n_states + dim) * UNIT / ROUNDING) * np.abs(values).max()
-    for state in range(n_states):
-        for action in range(n_actions):
+    return draws
+
+
+@kernel
+def _from_next_values(gains: Floats, rewards: Floats, policy: Floats, values: Floats, dim: int, gamma: float) -> float:
+    """`_to_action_values` for `gains` that hold each pair's next value. Each term of a sum may cost a rounding."""
+    sizes, largest = np.zeros(policy.shape), 0.0
+    for value in values:
+        largest = max(largest, abs(value))
+    size = (3 + (len(values) + dim) * UNIT / ROUNDING) * largest
+    for state in range(len(values)):
+        for action in range(policy.shape[1]):
             gains[state, action] = rewards[state, action] + gamma * gains[state, action] - values[state]
             sizes[state, action] = abs(rewards[state, action]) + size
-    return values, gains, _to_action_values(gains, sizes, policy, values)
+    return _to_action_values(gains, sizes, policy, values)
 
 
 @kernel
