@@ -129,9 +129,10 @@ def unexplained(window: Sequence[Comparison], right: Match) -> str:
     if right.close:
         chances = [pair for each in window for pair in better_chances(each, right)]
         if wrong := dict.fromkeys(state for state, chance in chances if chance <= CLEAR_CHANCE):
+            advice = "Explore more" if last.run.has_action_values else "See that the actor's loss reaches its weights"
             return (
                 f"The critic is right, but the policy has not learnt the better action at {', '.join(wrong)}. "
-                "See that the actor's loss reaches its weights, or train for longer."
+                f"{advice}, or train for longer."
             )
     weights = exact / tolerance**2
     factor = (weights @ values) / (weights @ exact)

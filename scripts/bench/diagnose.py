@@ -64,6 +64,7 @@ def planted_in_sb3(which):
     }
 
 
+QUICK_QRDQN = {"learning_rate": 5e-4, "exploration_fraction": 0.1, "policy_kwargs": {"n_quantiles": 20}}
 SETS = {
     "numpy-right": numpy_learners(planted_numpy.RIGHT + slips.RIGHT),
     "numpy-one-bug": numpy_learners(planted_numpy.SINGLES),
@@ -79,6 +80,7 @@ SETS = {
         ("DQN, soft target", "DQN", {"tau": 0.02, "target_update_interval": 20}),
     ),
     "qrdqn-small": library(("QRDQN, 20 quantiles", "QRDQN", {"policy_kwargs": {"n_quantiles": 20}})),
+    "qrdqn-quick": library(("QRDQN, quick", "QRDQN", QUICK_QRDQN)),
     "qrdqn": library(("QRDQN", "QRDQN", {})),
     "sb3-planted": partial(planted_in_sb3, "PLANTED"),
     "sb3-unlisted": partial(planted_in_sb3, "UNLISTED"),
