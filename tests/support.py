@@ -74,3 +74,20 @@ class Tape(gym.Wrapper):
         )
         self.observation, self.info = observation, info
         return result
+
+
+class Always:
+    """An agent that takes one action, and abandons each episode after `patience` steps."""
+
+    def __init__(self, env, action=0, patience=10**6):
+        self.env, self.action, self.patience = env, action, patience
+
+    def action_probabilities(self, observations):
+        return np.eye(self.env.action_space.n)[[self.action] * len(observations)]
+
+    def learn(self, steps):
+        while True:
+            self.env.reset()
+            for _ in range(self.patience):
+                if any(self.env.step(self.action)[2:4]):
+                    break

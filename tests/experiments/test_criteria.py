@@ -6,6 +6,7 @@ import pytest
 
 import exactrl
 from exactrl.cli import main
+from tests.support import Always
 
 # Action 0 stays and action 1 swaps. Only staying in state 1 pays 1, so the gain is 1 and its bias is greater by 1.
 SWAP = exactrl.MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[0.25, 0], [1, 0]], gamma=0.5)
@@ -15,19 +16,6 @@ FORK = exactrl.MDP([[[0, 1, 0], [0, 0, 1]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2], [
 
 def env_of(mdp, **arguments):
     return gym.make("ExactRL/MDP-v0", mdp=mdp, **{"max_episode_steps": -1} | arguments)
-
-
-class Always:
-    def __init__(self, env, action=0, patience=10**6):
-        self.env, self.action, self.patience = env, action, patience
-
-    def action_probabilities(self, batch):
-        return np.eye(self.env.action_space.n)[[self.action] * len(batch)]
-
-    def learn(self, steps):
-        while True:
-            self.env.reset()
-            any(any(self.env.step(self.action)[2:4]) for _ in range(self.patience))
 
 
 def always(**args):

@@ -1,29 +1,14 @@
 """In equal steps, an agent that stalls plays few episodes, and so has a small sum of losses."""
 
-import numpy as np
 import pytest
 
 import exactrl
 from exactrl.experiments.report.page import _contests
+from tests.support import Always
 
 # Action 0 waits, action 1 ends the episode for 0.8, and action 2 ends it for 1.
 CHOICE = exactrl.MDP([[[1, 0], [0, 1], [0, 1]], [[0, 1]] * 3], [[0, 0.8, 1], [0, 0, 0]], terminal=[1], gamma=0.99)
 ENVS = [CHOICE.with_horizon(20), {"id": CHOICE, "args": {"max_episode_steps": 20}}]
-
-
-class Always:
-    def __init__(self, env, action, reset_after=None):
-        self.env, self.action, self.reset_after = env, action, reset_after
-
-    def action_probabilities(self, observations):
-        return np.eye(self.env.action_space.n)[[self.action] * len(observations)]
-
-    def learn(self, steps):
-        while True:
-            self.env.reset()
-            for _ in range(self.reset_after or steps):
-                if any(self.env.step(self.action)[2:4]):
-                    break
 
 
 AGENTS = [{"name": Always, "label": label, "args": {"action": it}} for it, label in enumerate(["waits", "acts"])]
@@ -45,7 +30,7 @@ def test_unequal_episodes_are_shown_and_name_no_winner(compare, env):
 
 
 def test_equal_episodes_and_fixed_lengths_need_no_warning(compare):
-    quitter = {"name": Always, "label": "waits", "args": {"action": 0, "reset_after": 2}}
+    quitter = {"name": Always, "label": "waits", "args": {"action": 0, "patience": 2}}
     by_episodes = compare(ENVS[0], AGENTS, timesteps=None, episodes=10)
     assert by_episodes.probability_of_beating("waits", "acts") == 0
     for results in (by_episodes, compare(["RiverSwim", "ContinuingRiverSwim"], [quitter, AGENTS[1]])):
